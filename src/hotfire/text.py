@@ -33,8 +33,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"choose from {', '.join(names)}"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def in_a_row(phrases: Iterable[str]) -> str:
+    """As in "a, b and c", each once."""
+    *first, last = list(dict.fromkeys(phrases)) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def and_more(names: Sequence[str]) -> str:

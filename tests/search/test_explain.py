@@ -88,6 +88,8 @@ def test_only_the_private_prompts_that_are_needed_are_kept(project, regression, 
     path = run.json["smallest"]["prompts"]
     assert (path and [json.loads(line)["prompt"] for line in Path(path).read_text().splitlines()]) == kept, run
     assert (run.json["smallest"]["requests"], "bake" in run.stdout + run.stderr) == (1, False)
+    stored = (path for path in (project.folder / "hotfire-explain").rglob("*") if path.is_file())
+    assert [path for path in stored if b"bake the" in path.read_bytes()] == []
 
 
 def test_it_names_the_one_bad_package_among_30(project):

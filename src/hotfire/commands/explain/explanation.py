@@ -13,12 +13,12 @@ from hotfire.commands.explain.lab import Case, Lab, find_case
 from hotfire.commands.explain.smallest import Shrinking
 from hotfire.commands.explain.workaround import Experiments
 from hotfire.commands.search_trials import Search
+from hotfire.decision.wording import words_for
 from hotfire.diagnosis.advice import advise
 from hotfire.errors import UserError
 from hotfire.judge.results import CellResult
 from hotfire.matrix.cell import Cell
 from hotfire.records.searches import ExplainResult, Workaround, differences_of
-from hotfire.report.wording import words_for
 from hotfire.search.cure import FailureVanished, OutOfTrials
 from hotfire.text import counted
 from hotfire.units import KIB

@@ -53,6 +53,5 @@ def _ask(cell: Cell, args: tuple[str, ...], context: Context) -> tuple[Inspected
     with running_engine(Trial(cell, 1), prepared, context) as engine:
         Health(cell, engine).wait()
         serves = not engine.handle.exited.is_set()
-    with engine.log.path.open("rb") as log:
-        text = "" if serves else log.read(MIB).decode(errors="replace")
+    text = "" if serves else engine.log.head(MIB).decode(errors="replace")
     return Inspected(Help(text), prepared.source.packages), serves

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from hotfire.commands.bisect.held import Held, choose_failure
 from hotfire.commands.search_trials import Search, Trials, Tried
+from hotfire.decision.wording import words_for
 from hotfire.judge.results import CellResult
 from hotfire.judge.same_failure import Sought
 from hotfire.judge.speed.caps import sets_a_cap
@@ -12,7 +13,6 @@ from hotfire.judge.speed.figures import sets_a_comparison
 from hotfire.matrix.cell import Cell
 from hotfire.records.record import Record
 from hotfire.records.searches import Attempt
-from hotfire.report.wording import words_for
 from hotfire.run.stored import read_stored
 from hotfire.search.cure import OutOfTrials
 from hotfire.vocabulary import Verdict

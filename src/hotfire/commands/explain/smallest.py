@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hotfire.commands.explain.lab import Case, Lab
 from hotfire.errors import RunnerError
-from hotfire.files import fingerprint, write_atomically
+from hotfire.files import cache_dir, fingerprint, write_atomically
 from hotfire.judge.same_failure import Symptom, gist
 from hotfire.judge.verdicts import Policy
 from hotfire.load.prompt_file import traffic_of, with_its_endpoint
@@ -208,7 +208,10 @@ class Shrinking:
         traffic = traffic_of(load.workload, self._case.bad.folder)
         assert traffic
         rows = (as_row(traffic[row], traffic.arrivals[row] if load.workload.replay else None) for row in chosen)
-        path = self._lab.search.out.absolute() / "trials" / f"requests-{fingerprint(traffic.id, list(chosen))}.jsonl"
+        # Not among the results, which a workflow uploads.
+        folder = cache_dir() / "prompts"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = folder / f"requests-{fingerprint(traffic.id, list(chosen))}.jsonl"
         write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
         return load._replace(
             workload=replace(with_its_endpoint(load.workload, self._case.bad.folder), prompts=str(path))

@@ -1,20 +1,48 @@
 """Takes the user's own prompts out of what the engine said, once the cause has been read from it."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from hotfire.load.prompt_file import traffic_of
+from hotfire.records.probes import Death
 from hotfire.records.record import Failure, Record
+from hotfire.traffic.censor import censored
 from hotfire.traffic.privacy import texts_of, without
 from hotfire.trial.visit import Visit
 
 
+def hold_back_log(visit: Visit, record: Record) -> Record:
+    """Keeps the log out of the results while the engine may quote the user's prompts, in case the run is killed."""
+    if visit.cell.settings.workload.is_private:
+        visit.engine.log.hold_back()
+    return record
+
+
+def censor_log(visit: Visit, record: Record) -> Record:
+    workload, engine = visit.cell.settings.workload, visit.engine
+    if workload.is_private and (traffic := traffic_of(workload, visit.cell.folder)) and record.load:
+        engine.sent_privately.append((traffic, record.load.sent))
+    engine.log.show_held(lambda log, size_bytes: censored(log, size_bytes, _private_texts(visit)))
+    return record
+
+
+def _private_texts(visit: Visit) -> Iterator[str]:
+    """Of every load on this engine, since it may quote an earlier one."""
+    for traffic, count in visit.engine.sent_privately:
+        for entry in traffic.first(count):
+            yield from texts_of(entry)
+
+
 def withhold_own_text(visit: Visit, record: Record) -> Record:
-    workload, load = visit.cell.settings.workload, record.load
-    if not (workload.is_private and load and (traffic := traffic_of(workload, visit.cell.folder))):
+    if not (visit.engine.sent_privately and (load := record.load)):
         return record
 
     def cleaned(said: str | None) -> str | None:
-        return said and without(said, (text for entry in traffic.first(load.sent) for text in texts_of(entry)))
+        return said and without(said, _private_texts(visit))
+
+    def of_death(death: Death | None) -> Death | None:
+        return death and replace(death, evidence=cleaned(death.evidence) or "")
 
     def of_failure(failure: Failure) -> Failure:
         return replace(failure, evidence=cleaned(failure.evidence))
@@ -30,6 +58,7 @@ def withhold_own_text(visit: Visit, record: Record) -> Record:
         failure=record.failure and of_failure(record.failure),
         suspicion=suspicion and replace(suspicion, failure=of_failure(suspicion.failure)),
         trouble=cleaned(record.trouble),
+        probing=record.probing and replace(record.probing, death=of_death(record.probing.death)),
         fatal_error=cleaned(record.fatal_error),
         notice=notice,
         warnings=tuple(notice if notice and each == record.notice else each for each in record.warnings),
