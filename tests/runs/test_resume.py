@@ -3,6 +3,10 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
+from hotfire.sources.mounted_files import stamp_inputs
+from tests.matrix.planning import cells_of
 from tests.project import DOUBLE, ENGINE, scenarios, wait_until
 
 
@@ -33,6 +37,33 @@ def test_an_edited_script_is_a_change_wherever_the_command_names_it(project):
     assert project.run(**keys).code == 0
     script.write_text("raise SystemExit(1)")
     assert project.run("--resume", **keys).code == 1
+
+
+def test_so_is_an_edited_template(project):
+    for text in ("sound", "broken"):
+        (project.folder / "chat.jinja").write_text(text)
+        assert new_starts(project, "--resume", args="--chat-template chat.jinja") == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "file", "is_a_change"),
+    [
+        ("image: a\ndocker: {volumes: ['./etc:/etc/llm']}", "etc/chat.jinja", True),
+        ("image: a\ndocker: {volumes: ['./etc/template:/t']}", "etc/template", True),
+        ("image: a\ndocker: {volumes: ['./etc:/e']}\nargs: --chat-template /e/template", "etc/template", True),
+        ("command: a --chat-template=etc/template", "etc/template", True),
+        ("command: a\nenv: {SETTINGS: etc/server.json}", "etc/server.json", True),
+        ("image: a\ndocker: {volumes: ['./etc:/etc/llm']}", "etc/server.log", False),
+        ("command: a --log-file etc/server.json", "etc/server.json", False),
+    ],
+)
+def test_an_edit_of_what_the_engine_reads_is_a_change(tmp_path, keys, file, is_a_change):
+    (tmp_path / "etc").mkdir()
+    (tmp_path / file).write_text("sound")
+    (cell,) = cells_of(tmp_path, keys)
+    before = stamp_inputs(cell)
+    (tmp_path / file).write_text("broken")
+    assert (stamp_inputs(cell) != before) is is_a_change
 
 
 def test_without_resume_earlier_results_are_neither_reused_nor_destroyed(project):

@@ -9,6 +9,7 @@ import subprocess
 import docker
 import pytest
 
+from hotfire.files import fingerprint
 from hotfire.host.gpus.nvml import Gpu
 from hotfire.host.launch.container import gpu_options
 from hotfire.host.runner_profile import Runner
@@ -267,8 +268,9 @@ def test_on_the_containerd_store_a_local_build_is_not_pulled_over(
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give the cache to another user")
 def test_what_a_container_wrote_to_the_hub_cache_is_given_back(project, double_image, new_containers):
-    cache = project.folder / "hub"
-    cache.mkdir()
+    project.env["HOTFIRE_CACHE"] = str(project.folder / "cache")
+    cache = project.folder / "cache/hub" / fingerprint(project.env["HF_HUB_CACHE"]) / "hub"
+    cache.mkdir(parents=True)
     os.chown(cache, 65534, 65534)
     script = (
         "import os, runpy; os.makedirs('/hotfire/hub/models--a--b/refs'); "

@@ -11,6 +11,8 @@ from hotfire.history.series import series_of
 from hotfire.records.folder import make_out_folder
 from hotfire.report.history import history_page
 
+_OUR_PAGE = b'<p class="brand">hotfire'
+
 
 def write_history(folders: Sequence[Path], out: Path) -> Findings:
     runs, warnings = read_runs(folders)
@@ -26,5 +28,7 @@ def write_history(folders: Sequence[Path], out: Path) -> Findings:
     all_series = series_of(runs)
     findings = examine(runs, all_series, warnings)
     make_out_folder(out)
-    write_atomically(out / "history.html", history_page(runs, all_series, findings).encode())
+    if (page := out / "history.html").exists() and _OUR_PAGE not in page.read_bytes():
+        raise UserError(f"--out {out}: holds a history.html that hotfire did not write; name a new folder")
+    write_atomically(page, history_page(runs, all_series, findings).encode())
     return findings

@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from hotfire.errors import RunnerError
+from hotfire.errors import RunnerError, UserError
 from hotfire.files import write_atomically
 from hotfire.github.api import from_actions
 from hotfire.text import excerpt
@@ -41,7 +41,11 @@ class HistoryBranch:
     def fetch(self) -> None:
         """Before the first night there is no branch, and the folder stays empty."""
         self._folder.mkdir(parents=True, exist_ok=True)
+        mark = self._folder / ".git" / "hotfire"
+        if any(self._folder.iterdir()) and not mark.exists():
+            raise UserError(f"--history {self._folder}: is not empty, and hotfire did not fill it; name a new folder")
         self._git("init", "--quiet")
+        mark.touch()
         if self._git("ls-remote", "--heads", self._url, f"refs/heads/{BRANCH}"):
             self._git("fetch", "--quiet", "--depth=1", self._url, f"refs/heads/{BRANCH}")
             self._git("reset", "--quiet", "--hard", "FETCH_HEAD")

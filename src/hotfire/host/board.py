@@ -20,6 +20,7 @@ class Question(msgspec.Struct, Generic[T], frozen=True, tag=True):
 class _Answer(msgspec.Struct, Generic[T]):
     value: T | None = None
     error: str | None = None
+    log: str = ""
 
 
 class Board:
@@ -37,7 +38,7 @@ class Board:
         except FileNotFoundError:
             return None
         if answer.error:
-            raise RunnerError(answer.error)
+            raise RunnerError(answer.error, log=answer.log)
         return answer.value
 
     def post(self, question: Question[T], value: T) -> None:
@@ -54,7 +55,7 @@ class Board:
             try:
                 value = answer()
             except RunnerError as error:
-                write_atomically(self._file(question), msgspec.json.encode(_Answer(error=str(error))))
+                write_atomically(self._file(question), msgspec.json.encode(_Answer(error=str(error), log=error.log)))
                 raise
             self.post(question, value)
             return value

@@ -1,5 +1,6 @@
 """A results folder: where each file is, and how records are read and written."""
 
+import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -14,11 +15,13 @@ from hotfire.files import partial_file, slug, write_atomically
 from hotfire.matrix.cell import Cell
 from hotfire.records.record import FORMAT, Record
 from hotfire.redaction import Redactor
+from hotfire.text import in_a_row
 from hotfire.vocabulary import FIRST_CHECKS, SHIPPED_PREFIX
 
 REPORTS = ("results.json", "report.html", "summary.md", "junit.xml")
 # A folder holds a run for as long as it has a plan, so that is the first to go and the last to come.
 _OURS = ("plan.json", "cells", "repro", *REPORTS)
+_OF_A_SEARCH = ("trials", "bisect.json", "limit.json", "explain.json")
 
 
 class Trial(NamedTuple):
@@ -109,6 +112,27 @@ class ResultsFolder:
         except (OSError, msgspec.DecodeError, UnicodeDecodeError):
             return None
 
+    def require_own(self) -> None:
+        """Raises `UserError` if the folder holds a file with one of a run's names, and no run or search wrote it."""
+        names = (*_OURS, *_OF_A_SEARCH)
+        found = [name for name in names if os.path.lexists(self.path / name)]
+        if not found:
+            return
+        signs = [
+            *(self.path / name for name in found),
+            *self.path.glob("trials/*/plan.json"),
+            *self.path.glob("cells/*/record.json"),
+        ]
+        if not any(_is_ours(path) for path in signs if path.suffix == ".json"):
+            raise UserError(
+                f"--out {self.path}: holds {in_a_row(found)}, which hotfire did not write and would replace; "
+                "name a new folder"
+            )
+
+    def remove_reports(self) -> None:
+        for name in REPORTS:
+            (self.path / name).unlink(missing_ok=True)
+
     def set_aside(self, also: Sequence[str] = ()) -> Path | None:
         """Moves an earlier run's files to `earlier/`, so that they are neither reused nor destroyed."""
         found = [self.path / name for name in (*_OURS, *also) if (self.path / name).exists()]
@@ -129,6 +153,15 @@ class ResultsFolder:
         for path in (finished.path / name for name in reversed(_OURS)):
             if path.exists():
                 path.rename(self.path / path.name)
+
+
+def _is_ours(path: Path) -> bool:
+    """Whether a JSON file has the keys that one of hotfire's has, in any format."""
+    try:
+        keys = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw]).keys()
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return False
+    return "format" in keys and not keys.isdisjoint(("cells", "cell", "answer", "limits"))
 
 
 def make_out_folder(path: Path) -> None:

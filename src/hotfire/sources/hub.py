@@ -1,4 +1,4 @@
-"""Weights from the Hugging Face hub, into the user's own cache."""
+"""Weights from the Hugging Face hub, into hotfire's own cache."""
 
 import os
 import re
@@ -7,18 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import huggingface_hub
-from huggingface_hub import constants
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from hotfire.engines.profile import Download
 from hotfire.errors import RunnerError
-from hotfire.files import no_home
 from hotfire.host.launch.inherited import inherited_environment
 from hotfire.matrix.model import gguf_parts
+from hotfire.sources.hub_cache import cache_variables, own_cache, shared_cache
 from hotfire.text import excerpt
 
-CACHE_IN_CONTAINER = Path("/hotfire/hub")
 _OTHER_FORMATS = [
     "*.gguf",
     "*.onnx*",
@@ -37,25 +35,19 @@ _USUAL_QUANTISATION = "Q4_K_M"
 _USUAL_NEEDS = Download()
 
 
-def hub_cache() -> Path:
-    if constants.HF_HUB_CACHE.startswith("~"):
-        raise no_home("HF_HUB_CACHE")
-    return Path(constants.HF_HUB_CACHE).absolute()
-
-
 def hub_token() -> str | None:
     return huggingface_hub.get_token()
 
 
 def container_environment() -> dict[str, str]:
-    """The hub's settings, with the host's paths replaced."""
+    """The hub's settings, less the host's paths."""
     settings = {
         name: value
         for name, value in inherited_environment().items()
         if name.startswith("HF_") and not re.search(r"_(HOME|CACHE|PATH)$", name)
     }
     token = dict.fromkeys(("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"), token) if (token := hub_token()) else {}
-    return settings | token | dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), str(CACHE_IN_CONTAINER))
+    return settings | token
 
 
 def _unwanted(files: Sequence[str], needs: Download) -> list[str]:
@@ -74,7 +66,8 @@ def download(
     Gives the snapshot's folder or its GGUF file, its commit, and a note if the hub could not be asked.
     """
     repository, _, quantisation = name.partition(":")
-    cache = hub_cache()
+    cache = own_cache()
+    os.environ.setdefault("HF_XET_CACHE", cache_variables(cache)["HF_XET_CACHE"])
     disable_progress_bars()
     notes: tuple[str, ...] = ()
     try:
@@ -87,7 +80,9 @@ def download(
             raise
         # The client raises its HTTP library's errors too, and has changed that library before.
         except Exception as error:
-            folder, files = _cached(repository, revision, error)
+            if (snapshot := _snapshot(repository, revision)) is None:
+                raise error
+            folder, files = snapshot, _files_in(snapshot)
             notes = (f"the hub could not be reached, so the cached {repository} was used",)
         else:
             wanted = _gguf_parts(files, name, quantisation) if gguf else None
@@ -102,23 +97,36 @@ def download(
     except RunnerError:
         raise
     except PermissionError as error:
-        fix = f"run: sudo chown -R {os.getuid()} {shlex.quote(str(cache))}, or set HF_HUB_CACHE"
+        fix = f"run: sudo chown -R {os.getuid()} {shlex.quote(str(cache))}, or set HOTFIRE_CACHE"
         raise RunnerError(f"the model {repository} could not be stored ({excerpt(str(error), 300)}); {fix}") from None
     except Exception as error:
         raise RunnerError(
             f"the model {repository} could not be downloaded ({excerpt(str(error), 300)}); check its name, the "
-            "network and the disk, and for a gated model accept its licence and set HF_TOKEN"
+            f"network and the disk under {cache}, and for a gated model accept its licence and set HF_TOKEN"
         ) from None
     return folder / _gguf_parts(files, name, quantisation)[0] if gguf else folder, folder.name, notes
 
 
-def _cached(repository: str, revision: str | None, why: Exception) -> tuple[Path, list[str]]:
-    config = huggingface_hub.scan_cache_dir().repos if hub_cache().is_dir() else ()
-    revisions = (known for repo in config if repo.repo_id == repository for known in repo.revisions)
-    for known in revisions:
-        if (revision or "main") in (*known.refs, known.commit_hash):
-            return known.snapshot_path, [str(file.file_path.relative_to(known.snapshot_path)) for file in known.files]
-    raise why
+def cached(name: str, revision: str | None, *, gguf: bool) -> tuple[Path, str]:
+    """As `download`, for an engine that runs offline: it has only the weights that are here."""
+    repository, _, quantisation = name.partition(":")
+    if (folder := _snapshot(repository, revision)) is None:
+        raise RunnerError(
+            f"the engine is set to run offline, and {shared_cache()} does not hold {repository}; "
+            "download it there, or point HF_HUB_CACHE at production's cache"
+        )
+    return folder / _gguf_parts(_files_in(folder), name, quantisation)[0] if gguf else folder, folder.name
+
+
+def _snapshot(repository: str, revision: str | None) -> Path | None:
+    folder = own_cache() / f"models--{repository.replace('/', '--')}"
+    ref = folder / "refs" / (revision or "main")
+    snapshot = folder / "snapshots" / (ref.read_text().strip() if ref.is_file() else revision or "main")
+    return snapshot if snapshot.is_dir() else None
+
+
+def _files_in(snapshot: Path) -> list[str]:
+    return [str(path.relative_to(snapshot)) for path in snapshot.rglob("*") if path.is_file()]
 
 
 def _gguf_parts(files: Sequence[str], name: str, quantisation: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A container writes to the user's hub cache as root, after which the user could add nothing to that repository."""
+"""A container writes to hotfire's hub cache as root, after which the user could add nothing to that repository."""
 
 import io
 import os
@@ -14,7 +14,8 @@ from hotfire.errors import RunnerError
 from hotfire.host import daemon
 from hotfire.host.launch import owner
 from hotfire.host.launch.disposable import disposable_container
-from hotfire.sources.hub import CACHE_IN_CONTAINER, hub_cache
+from hotfire.matrix.command import HUB_IN_CONTAINER
+from hotfire.sources.hub_cache import own_cache
 
 
 def _taken_by_root(cache: Path) -> list[Path]:
@@ -29,7 +30,7 @@ def _taken_by_root(cache: Path) -> list[Path]:
 
 
 def ownership_fix() -> str | None:
-    cache = hub_cache()
+    cache = own_cache()
     if not (taken := _taken_by_root(cache)):
         return None
     return f"{taken[0]} belongs to root; run: sudo chown -R {cache.stat().st_uid} {shlex.quote(str(cache))}"
@@ -40,10 +41,10 @@ def give_back_hub_cache(image: str) -> None:
 
     Only root may do that. The daemon does, when it unpacks an archive into a container, which is never started.
     """
-    cache = hub_cache()
+    cache = own_cache()
     if interruption.requested.is_set() or not (taken := _taken_by_root(cache)):
         return
-    mounts = [Mount(str(CACHE_IN_CONTAINER), str(cache), "bind")]
+    mounts = [Mount(str(HUB_IN_CONTAINER), str(cache), "bind")]
     with (
         suppress(RunnerError, OSError),
         daemon.connect() as client,
@@ -51,7 +52,7 @@ def give_back_hub_cache(image: str) -> None:
         disposable_container(client, owning, image, entrypoint=["never-started"], mounts=mounts) as container,
         daemon.docker_errors("give the hub cache back"),
     ):
-        container.put_archive(str(CACHE_IN_CONTAINER), _as_the_owners(taken, cache))
+        container.put_archive(str(HUB_IN_CONTAINER), _as_the_owners(taken, cache))
 
 
 def _as_the_owners(paths: list[Path], cache: Path) -> bytes:

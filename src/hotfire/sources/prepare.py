@@ -13,12 +13,13 @@ from hotfire.host.board import Board, Question
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import CommandTemplate
 from hotfire.progress import Say
+from hotfire.sources.mounted_files import stamp_inputs
 from hotfire.sources.source import Source
 from hotfire.sources.weights import Weights, prepare_weights, stamp
 
 # These only start the engine, so they may come from the host.
 _WRAPPERS = ("sh", "bash", "env", "nice", "numactl", "taskset", "stdbuf", "timeout")
-_CODE_AND_SETTINGS = (".py", ".sh", ".js", ".yaml", ".yml", ".toml", ".ini", ".conf", ".jinja", ".gguf")
+_CODE = (".py", ".sh", ".js")
 
 
 class Prepared(NamedTuple):
@@ -27,6 +28,8 @@ class Prepared(NamedTuple):
     command: CommandTemplate
     source: Source
     weights: Weights
+    # Changes when a file that it mounts or names does.
+    inputs_id: str = ""
 
 
 class _Image(Question[Source], frozen=True):
@@ -63,7 +66,7 @@ def prepare(cell: Cell, board: Board, say: Say) -> Prepared:
         give_back_hub_cache(source.image_id)
     else:
         source = replace(source, id=fingerprint(source.id, _stamp_of_command(cell, command, source)))
-    return Prepared(command, source, prepare_weights(cell, command, board, say))
+    return Prepared(command, source, prepare_weights(cell, command, board, say), stamp_inputs(cell))
 
 
 def _source(cell: Cell, board: Board, say: Say) -> Source:
@@ -112,7 +115,7 @@ def find_program(cell: Cell, source: Source, name: str) -> str:
 
 
 def _stamp_of_command(cell: Cell, command: CommandTemplate, source: Source) -> list[str]:
-    """Stamps of the programs, scripts and settings that the command names.
+    """Stamps of the programs and scripts that the command names.
 
     A rebuilt program or an edited script is another engine.
     """
@@ -123,9 +126,6 @@ def _stamp_of_command(cell: Cell, command: CommandTemplate, source: Source) -> l
     for word in words[1:]:
         wrapped = shutil.which(word, path=search_path(cell, source)) if Path(words[0]).name in _WRAPPERS else None
         path = wrapped or str(beside(cell.folder, word.rpartition("=")[2]))
-        # Not every file: one that the engine writes, such as its log, changes on each run.
-        if os.access(path, os.X_OK) or path.endswith(_CODE_AND_SETTINGS):
+        if os.access(path, os.X_OK) or path.endswith(_CODE):
             files.append(path)
-    # The weights have an id of their own, and a built-in model is not yet there on a first run.
-    weights = command.model.path
-    return [stamp(path) for path in map(Path, files) if path != weights and os.access(path, os.F_OK) and path.is_file()]
+    return [stamp(path) for path in map(Path, files) if os.access(path, os.F_OK) and path.is_file()]

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hotfire.deployment.server import runs_offline
 from hotfire.engines.profile import Download
 from hotfire.errors import RunnerError
 from hotfire.files import fingerprint
@@ -14,6 +15,7 @@ from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import CommandTemplate, GivenFlags
 from hotfire.matrix.model import ModelKind
 from hotfire.progress import Activity, Say
+from hotfire.sources.hub_cache import link_shared_cache
 
 
 class ModelUnavailable(RunnerError):
@@ -33,10 +35,16 @@ class _HubWeights(Question[Weights], frozen=True):
     revision: str | None
     gguf: bool
     needs: Download
+    is_offline: bool
+
+
+class _LinkedCache(Question[bool], frozen=True):
+    with_its_refs: bool
 
 
 def prepare_weights(cell: Cell, command: CommandTemplate, board: Board, say: Say) -> Weights:
     kind, path = command.model
+    _link_cache(cell, board)
     if kind is ModelKind.BUILTIN and path:
         if not path.exists():
             from hotfire.sources.builtin_models import write_model  # Brings in numpy.
@@ -50,6 +58,22 @@ def prepare_weights(cell: Cell, command: CommandTemplate, board: Board, say: Say
     if kind is ModelKind.HUB and cell.fetches_weights:
         return _from_hub(cell, command.given, board, say)
     return Weights(id=cell.model)
+
+
+def _is_offline(cell: Cell) -> bool:
+    """Whether the engine gets only the weights that this host has. A container of a deployment has its own."""
+    return runs_offline(cell.settings.args, cell.settings.env) and not (cell.deployed and cell.settings.image)
+
+
+def _link_cache(cell: Cell, board: Board) -> None:
+    """Any engine may ask the hub for something, if only for a tokenizer."""
+    with_its_refs = _is_offline(cell) or runs_offline((), os.environ)
+
+    def link() -> bool:
+        link_shared_cache(with_its_refs=with_its_refs)
+        return True
+
+    board.once(_LinkedCache(with_its_refs), link)
 
 
 def stamp(path: Path) -> str:
@@ -72,11 +96,14 @@ def _from_hub(cell: Cell, given: GivenFlags, board: Board, say: Say) -> Weights:
         needs = replace(needs, consolidated=load_format == "mistral")
 
     def download() -> Weights:
+        if _is_offline(cell):
+            path, commit = hub.cached(cell.model, revision, gguf=gguf)
+            return Weights(id=commit, path=str(path) if gguf else None, revision=commit)
         say(Activity.DOWNLOAD, cell.model)
         path, commit, notes = hub.download(cell.model, revision, gguf=gguf, needs=needs)
         return Weights(id=commit, path=str(path) if gguf else None, revision=commit, notes=notes)
 
     try:
-        return board.once(_HubWeights(cell.model, revision, gguf, needs), download)
+        return board.once(_HubWeights(cell.model, revision, gguf, needs, _is_offline(cell)), download)
     except RunnerError as error:
         raise ModelUnavailable(str(error)) from None

@@ -37,6 +37,9 @@ def with_pulled_model(trial: Trial, prepared: Prepared, context: Context) -> Pre
     cell = trial.cell
     if cell.profile.weights != "ollama" or prepared.weights.path or cell.settings.url:
         return prepared
+    # In a store that is not hotfire's, the model is what production has under that name.
+    if "OLLAMA_MODELS" in cell.settings.env:
+        return prepared
 
     try:
         weights = context.board.once(_PulledModel(cell.model), lambda: _pull(trial, prepared, context))

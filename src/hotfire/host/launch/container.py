@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +14,14 @@ import psutil
 from docker.models.containers import Container
 from docker.types import DeviceRequest, LogConfig, Mount, Ulimit
 
+from hotfire.deployment.container import Mount as DeployedMount
 from hotfire.errors import RunnerError, StartRefused
 from hotfire.files import beside
 from hotfire.host import daemon
 from hotfire.host.gpus.nvml import Gpu
 from hotfire.host.launch import cgroup
-from hotfire.host.launch.disposable import disposable_container
+from hotfire.host.launch.copy_on_write import create_protected
+from hotfire.host.launch.disposable import cleaned_up, create_container
 from hotfire.host.launch.handle import Handle, Launch
 from hotfire.host.launch.tree import kernel_oom_kills
 from hotfire.host.runner_profile import Runner
@@ -77,17 +79,14 @@ def host_volume(volume: str, folder: Path) -> str:
     return f"{path}:{rest}"
 
 
-def _options(launch: Launch, settings: Docker, shares: Sequence[Share], runner: Runner) -> dict[str, Any]:
+def _options(launch: Launch, settings: Docker, runner: Runner) -> dict[str, Any]:
     gpus, gpu_env = gpu_options(runner, launch.lease.gpus)
-    volumes = [host_volume(volume, launch.folder) for volume in settings.volumes]
     limits = {name: [int(part) for part in value.split(":")] for name, value in settings.ulimits.items()}
     return {
         "command": list(launch.words) or None,
         "entrypoint": None if settings.entrypoint is None else list(settings.entrypoint) or [""],
         "environment": {"PYTHONUNBUFFERED": "1", **launch.env, **gpu_env},
         "ports": {f"{launch.port}/tcp": ("127.0.0.1", None)},
-        "mounts": [Mount(str(s.target), str(s.source), "bind", read_only=s.read_only) for s in shares],
-        "volumes": volumes,
         "mem_limit": launch.cap_bytes,
         # Equal to the cap, which means no swap.
         "memswap_limit": launch.cap_bytes,
@@ -108,20 +107,36 @@ def _options(launch: Launch, settings: Docker, shares: Sequence[Share], runner: 
 
 @contextmanager
 def run_container(
-    launch: Launch, image: str, settings: Docker, shares: Sequence[Share], runner: Runner
+    launch: Launch,
+    image: str,
+    settings: Docker,
+    shares: Sequence[Share],
+    runner: Runner,
+    protects: Callable[[str], bool],
 ) -> Iterator[Handle]:
-    options = _options(launch, settings, shares, runner)
-    with (
-        daemon.connect() as client,
-        disposable_container(client, launch.owner, image, launch.lease.descriptors, **options) as container,
-    ):
+    """`protects` says of a volume's place in the container whether what is mounted there must not change."""
+    volumes = [host_volume(volume, launch.folder) for volume in settings.volumes]
+    protected = [mount for mount in map(DeployedMount.parse, volumes) if protects(mount.target)]
+    as_written = [volume for volume in volumes if not protects(DeployedMount.parse(volume).target)]
+    shared = [Mount(str(each.target), str(each.source), "bind", read_only=each.read_only) for each in shares]
+    options = _options(launch, settings, runner) | {"volumes": as_written}
+
+    def create(mounts: list[Mount]) -> Container:
+        return create_container(client, launch.owner, image, mounts=[*shared, *mounts], **options)
+
+    with daemon.connect() as client, cleaned_up(client, launch.owner, launch.lease.descriptors):
+        others = [
+            *(DeployedMount.parse(volume).target for volume in as_written),
+            *(str(each.target) for each in shares),
+        ]
+        container, notes = create_protected(client, launch.owner, protected, others, create)
         kills_before = kernel_oom_kills()
         _start(container)
         with daemon.docker_errors("follow the container"):
             output = container.logs(stream=True, follow=True)
             container.reload()
         published = (container.ports or {}).get(f"{launch.port}/tcp") or [{"HostPort": "0"}]
-        handle = _Container(int(published[0]["HostPort"]), _meter(container))
+        handle = _Container(int(published[0]["HostPort"]), _meter(container), notes=notes)
         launch.log.follow(_until_lost(output))
         threading.Thread(target=_await_exit, args=(handle, container, kills_before), daemon=True).start()
         yield handle

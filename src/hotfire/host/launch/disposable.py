@@ -13,6 +13,7 @@ from hotfire import interruption
 from hotfire.errors import RunnerError
 from hotfire.host import daemon
 from hotfire.host.launch import owner as owners
+from hotfire.host.launch.container_keeper import remove_with_volumes
 from hotfire.host.launch.handle import start_keeper
 from hotfire.threads import in_background
 
@@ -20,23 +21,36 @@ from hotfire.threads import in_background
 _PATIENCE_WHEN_INTERRUPTED_S = 3
 
 
+def labels_of(owner: owners.Owner, kind: str) -> dict[str, str]:
+    return {daemon.LABEL: kind, owners.LABEL: owner.id}
+
+
 @contextmanager
 def disposable_container(
-    client: docker.DockerClient, owner: owners.Owner, image: str, inherit: Sequence[int] = (), **options: Any
+    client: docker.DockerClient, owner: owners.Owner, image: str, **options: Any
 ) -> Iterator[Container]:
-    """Creates a container without starting it, and removes it when the block ends.
+    """Creates a container without starting it, and removes it when the block ends."""
+    with cleaned_up(client, owner):
+        yield create_container(client, owner, image, **options)
 
-    `auto_remove` would take the exit state with it.
-    """
+
+def create_container(client: docker.DockerClient, owner: owners.Owner, image: str, **options: Any) -> Container:
+    """The owner's one container. `auto_remove` would take the exit state with it."""
+    with interruption.held(), daemon.docker_errors("create the container"):
+        return client.containers.create(
+            image, name=f"hotfire-{owner.id}", labels=labels_of(owner, "container"), **options
+        )
+
+
+@contextmanager
+def cleaned_up(client: docker.DockerClient, owner: owners.Owner, inherit: Sequence[int] = ()) -> Iterator[None]:
+    """Removes the container and the volumes that are made for the owner in this block."""
     name = f"hotfire-{owner.id}"
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     keeper = start_keeper("container_keeper", [name], (owner.descriptor, *inherit), stdin=subprocess.PIPE, **silent)
     assert keeper.stdin
     try:
-        with interruption.held(), daemon.docker_errors("create the container"):
-            labels = {daemon.LABEL: "container", owners.LABEL: owner.id}
-            container = client.containers.create(image, name=name, labels=labels, **options)
-        yield container
+        yield
     finally:
         with interruption.held(), keeper.stdin:
             _remove(client, name)
@@ -47,9 +61,9 @@ def disposable_container(
 
 
 def _remove(client: docker.DockerClient, name: str) -> None:
-    removal = in_background(lambda: client.api.remove_container(name, v=True, force=True))
+    removal = in_background(lambda: remove_with_volumes(client, name))
     try:
-        with daemon.docker_errors(f"remove the container {name}"), suppress(docker.errors.NotFound):
+        with daemon.docker_errors(f"remove the container {name}"):
             removal.result(_PATIENCE_WHEN_INTERRUPTED_S if interruption.requested.is_set() else None)
     except (RunnerError, TimeoutError) as error:
         if interruption.requested.is_set():

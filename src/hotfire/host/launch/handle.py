@@ -42,6 +42,8 @@ class Handle:
     exit_code: int | None = None
     # Set, with `exited`, when hotfire lost hold of the engine and cannot say what became of it.
     lost: str | None = None
+    # How it was started otherwise than asked.
+    notes: list[str] = field(default_factory=list)
 
     def oom_kills(self) -> int:
         return self.meter.oom_kills() if self.meter else 0

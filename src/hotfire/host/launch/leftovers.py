@@ -31,6 +31,10 @@ def remove_containers(chosen: Chosen) -> list[str]:
             if chosen(container["Labels"][owner.LABEL]):
                 client.api.remove_container(container["Id"], v=True, force=True)
                 removed.append(f"container {container['Id'][:12]}")
+        for volume in client.api.volumes({"label": owner.LABEL})["Volumes"] or ():
+            if chosen(volume["Labels"][owner.LABEL]):
+                client.api.remove_volume(volume["Name"], force=True)
+                removed.append(f"volume {volume['Name']}")
     return removed
 
 

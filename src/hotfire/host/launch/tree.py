@@ -11,19 +11,21 @@ import signal
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from hotfire.files import read_small
 from hotfire.units import KIB, MIB
 
 _RESIDENT = re.compile(rb"\nRss(?:Anon|Shmem):\s+(\d+)")
+_ALL_RESIDENT = re.compile(rb"\nVmRSS:\s+(\d+)")
 _PROPORTIONAL = re.compile(rb"^(?:Pss_Anon|Pss_Shmem):\s+(\d+)", re.M)
 _MOST_TIME_IN_PAGE_WALKS = 0.003
+_LONGEST_WITHOUT_SCAN_S = 0.25
 
 
 def kernel_oom_kills() -> int:
     """How many processes the kernel has killed for memory, on the whole host, since it booted."""
-    match = re.search(rb"^oom_kill (\d+)", Path("/proc/vmstat").read_bytes(), re.M)
+    # gVisor has no such file.
+    match = re.search(rb"^oom_kill (\d+)", read_small("/proc/vmstat"), re.M)
     return int(match[1]) if match else 0
 
 
@@ -33,6 +35,11 @@ def _read(pid: int, name: str) -> bytes:
 
 def _sum(pattern: re.Pattern[bytes], text: bytes) -> int:
     return sum(map(int, pattern.findall(text))) * KIB
+
+
+def _resident_bytes(status: bytes) -> int:
+    """Anonymous and shared memory. gVisor gives only the sum of all that is resident."""
+    return _sum(_RESIDENT if b"\nRssAnon:" in status else _ALL_RESIDENT, status)
 
 
 def _tolerance(size: int) -> int:
@@ -50,6 +57,7 @@ class TreeMeter:
         self._seen: set[str] = set()
         self._ours: set[int] = set()
         self._last_pid = b""
+        self._scan_again_at = 0.0
         self._overlap = 0
         self._walked: set[int] = set()
         self._walk_again_at = 0.0
@@ -60,8 +68,10 @@ class TreeMeter:
 
     def pids(self) -> set[int]:
         with self._lock:
-            last_pid = read_small("/proc/loadavg").split()[-1]
-            if last_pid != self._last_pid:
+            last_pid = read_small("/proc/loadavg").rpartition(b" ")[2]
+            # Under gVisor that file never changes.
+            if last_pid != self._last_pid or time.monotonic() >= self._scan_again_at:
+                self._scan_again_at = time.monotonic() + _LONGEST_WITHOUT_SCAN_S
                 # Twice for each change: a process shows in /proc a moment after it gets its id.
                 self._last_pid = last_pid if self._last_pid == last_pid + b"?" else last_pid + b"?"
                 self._adopt_new_processes()
@@ -80,7 +90,7 @@ class TreeMeter:
 
     def used_bytes(self) -> int | None:
         statuses = {pid: _read(pid, "status") for pid in self.pids()}
-        resident = {pid: size for pid, status in statuses.items() if (size := _sum(_RESIDENT, status))}
+        resident = {pid: size for pid, status in statuses.items() if (size := _resident_bytes(status))}
         if self._walked - resident.keys():
             self._note_kernel_kill()
         with self._lock:
@@ -107,7 +117,7 @@ class TreeMeter:
         started = time.monotonic()
         walked = sum(_sum(_PROPORTIONAL, _read(pid, "smaps_rollup")) or size for pid, size in resident.items())
         # A page that a process maps or lets go of during the walk can be counted again, so such pages are left out.
-        moved = sum(abs(_sum(_RESIDENT, _read(pid, "status")) - size) for pid, size in resident.items())
+        moved = sum(abs(_resident_bytes(_read(pid, "status")) - size) for pid, size in resident.items())
         used = max(walked - moved, *resident.values())
         self._overlap = max(0, sum(resident.values()) - used)
         self._walked_peak = max(self._walked_peak, used)
@@ -129,7 +139,7 @@ class TreeMeter:
         self._kernel_kills = now
 
     def oom_kills(self) -> int:
-        if any(not _sum(_RESIDENT, _read(pid, "status")) for pid in tuple(self._walked)):
+        if any(not _resident_bytes(_read(pid, "status")) for pid in tuple(self._walked)):
             self._note_kernel_kill()
         self._kernel_kills = kernel_oom_kills()
         return self._kills
