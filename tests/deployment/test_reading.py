@@ -296,7 +296,7 @@ def test_a_run_stops_at_once_for_what_is_missing(project):
         ("services:\n  a:\n    image: x:${TAG:?which one}", "server:3: image: the variable TAG is required"),
         ("services: {a: {image: lmsysorg/sglang}, b: {image: ollama/ollama}}", "any of a, b may be.*service: a"),
         ("services: {a: {image: ollama/ollama}}", "ollama needs a model"),
-        ("docker run lmsysorg/sglang --nnodes 2", "one of several nodes"),
+        ("docker run lmsysorg/sglang --nnodes 2", "several nodes"),
         ("services: {a: {image: $TAG}}", "the variable TAG is not set"),
         ("Hello", "describes no server"),
     ],

@@ -9,9 +9,12 @@ import pytest
 from hotfire.host.launch.process import free_port
 from hotfire.load import control
 from hotfire.load.target import Target
+from hotfire.matrix.settings import Timeouts
 from hotfire.probing.catalog import probes_of, shipped_probes
+from hotfire.probing.session import Session
 from tests.doubles.scripted import healthy, in_the_load, serving, whole_body
 from tests.matrix.planning import cells_of, problems_of
+from tests.probes.talking import KEYS, TALKER, having
 from tests.project import DOUBLE, failed, verdicts, wait_until
 
 KEY = "open-sesame-1"
@@ -21,9 +24,9 @@ KEY = "open-sesame-1"
 def serve(project):
     with ExitStack() as stack:
 
-        def serve(*flags):
+        def serve(*flags, program=DOUBLE):
             url = f"http://127.0.0.1:{(port := free_port())}"
-            words = [*DOUBLE[:-1], str(port), "--journal", str(project.journal), *flags]
+            words = [*program[:-1], str(port), *flags]
             stack.callback(stack.enter_context(subprocess.Popen(words, stdout=subprocess.DEVNULL)).kill)
             wait_until(lambda: control.call(Target.from_url(url), "/v1/models").status)
             return url
@@ -56,9 +59,12 @@ def test_speed_is_confirmed_by_loads_that_no_cache_has_seen(project, serve):
 
 
 def test_a_local_version_is_not_compared_by_what_needs_the_other_host(project, serve):
-    run = project.run(versions=[{"name": "prod", "url": serve()}, "local"], limits={"speed_starts": 20})
+    run = project.run(
+        versions=[{"name": "prod", "url": serve("--token-delay", "0.02")}, "local"], limits={"speed_starts": 20}
+    )
     checks = run.cell("local")["checks"]
-    assert (run.code, checks["host_memory"]["verdict"], checks["speed"]["verdict"]) == (0, "skip", "skip"), run
+    assert (run.code, checks["host_memory"]["verdict"], checks["speed"]["verdict"]) == (0, "skip", "pass"), run
+    assert "their hardware may differ" in run.stdout
 
 
 @pytest.mark.parametrize(
@@ -75,10 +81,47 @@ def test_what_stands_before_the_engine_is_not_its_fault(project, script, words):
     assert (run.code, words in run.cell()["trouble"]) == (125, True), run
 
 
-def test_it_is_never_sent_what_it_should_refuse(tmp_path):
-    (cell,) = cells_of(tmp_path, "url: http://127.0.0.1:1")
-    unsent = shipped_probes().keys() - {probe.name for probe in probes_of(cell)}
-    assert unsent == {"unknown_model", "no_messages", "wrong_type", "long_prompt"}
+REFUSED = {"unknown_model", "no_messages", "wrong_type", "long_prompt"}
+LOGPROBS = {"logprobs", "logprobs_stream", "completion_logprobs"}
+GRAMMARS = {"json_mode", "json_schema", "tool_required", "tool_stream", "tool_named", "tool_parallel"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "unsent"),
+    [
+        ("url: http://127.0.0.1:1", REFUSED | LOGPROBS | GRAMMARS),
+        ("url: http://127.0.0.1:1\nprobes: {logprobs: true, grammars: true}", REFUSED),
+        ("command: serve\nprobes: {logprobs: false}", LOGPROBS),
+        ("command: serve", set()),
+    ],
+)
+def test_it_is_not_sent_what_may_kill_it(tmp_path, keys, unsent):
+    (cell,) = cells_of(tmp_path, keys)
+    assert shipped_probes().keys() - {probe.name for probe in probes_of(cell)} == unsent
+
+
+def test_a_key_or_a_rate_that_is_refused_at_any_time_is_no_verdict(project, serve):
+    traits = {
+        "prod": ["dies of logprobs asked", "dies of json_schema"],
+        "sound": ["429 for the first question"],
+        "in_the_load": ["401 in the load"],
+        "afterwards": ["401 after the load"],
+        "in_the_probes": ["401 from chat_stream on"],
+    }
+    versions = [{"name": name, "url": serve(*having(*own), program=TALKER)} for name, own in traits.items()]
+    run = project.run(versions=versions, **KEYS | {"command": None})
+    assert (run.code, [cell["verdict"] for cell in run.cells]) == (125, ["pass"] * 2 + ["unknown"] * 3), run
+    assert verdicts(run.cell("sound"), "pass") >= {"answers", "api"}
+    assert all("api_key_env" in cell["trouble"] for cell in run.cells[2:])
+
+
+def test_a_rate_limit_that_waiting_does_not_lift_ends_the_probes(monkeypatch):
+    monkeypatch.setattr("hotfire.probing.session.time.sleep", lambda _: None)
+    limited = []
+    with serving(lambda asked: whole_body(429, {})) as server:
+        session = Session(Target.from_url(server.url), {}, Timeouts(), lambda: None, lambda: limited.append(True))
+        assert session.send("chat", "/v1/chat/completions", {"messages": []}).status == 429
+    assert limited == [True]
 
 
 @pytest.mark.parametrize("keys", [f"url: http://me:{KEY}@host", f"url: http://host\napi_key_env: {KEY}"])

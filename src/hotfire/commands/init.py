@@ -1,10 +1,9 @@
 """The files that `hotfire init` gives a repository."""
 
-import json
 import os
-import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePath
+from contextlib import suppress
+from pathlib import Path
 
 import yaml
 
@@ -12,7 +11,9 @@ from hotfire.deployment.server import read_server
 from hotfire.deployment.tree import Tree
 from hotfire.engines.catalog import engine_names
 from hotfire.errors import UserError
-from hotfire.files import bundled
+from hotfire.files import beside, bundled
+from hotfire.matrix.inputs import all_inputs
+from hotfire.matrix.plan import plan
 from hotfire.matrix.schema import schema_text
 from hotfire.text import suggest
 
@@ -61,7 +62,7 @@ def matrix_for(deployment: Path, service: str | None, engine: str | None, folder
     }
 
 
-def _github_files(deployment: object) -> dict[str, str]:
+def _github_files(folder: Path, deployment: object) -> dict[str, str]:
     files = {
         ".github/actionlint.yaml": (bundled("ci") / "actionlint.yaml").read_text(),
         ".github/actions/hotfire/action.yml": (bundled("ci") / "action.yml").read_text(),
@@ -69,11 +70,23 @@ def _github_files(deployment: object) -> dict[str, str]:
             f".github/workflows/{path.name}": path.read_text() for path in sorted(bundled("ci").glob("workflows/*.yml"))
         },
     }
-    if deployment:
-        named = PurePath(deployment["file"] if isinstance(deployment, dict) else str(deployment))
-        watched = json.dumps(["hotfire.yaml", str(named), str(named.with_name(".env"))])
-        files[_GATE] = re.sub(r"(?m)(?<=^    paths: ).*", lambda _: watched, files[_GATE])
+    watched = "".join(f"    {name}\n" for name in _watched(folder, deployment))
+    files[_GATE] = files[_GATE].replace("    hotfire.yaml\n", watched, 1)
     return files
+
+
+def _watched(folder: Path, deployment: object) -> list[str]:
+    """The repository's files that the matrix and its deployment read or mount."""
+    root = folder.absolute()
+    paths = [root / "hotfire.yaml"]
+    if deployment:
+        paths.append(beside(root, deployment["file"] if isinstance(deployment, dict) else str(deployment)))
+    # The gate itself asks for what a matrix that is not yet whole turns out to need.
+    with suppress(UserError):
+        paths += [path for cell in plan([str(paths[0])]) for path in all_inputs(cell)]
+    names = (str(path.relative_to(root)) for path in paths if path.is_relative_to(root))
+    # GitHub would fill in an expression.
+    return [name for name in dict.fromkeys(names) if name.isprintable() and "${{" not in name]
 
 
 def scaffold(
@@ -89,11 +102,14 @@ def scaffold(
     )
     starter = _DEPLOYED + "".join(lines) if keys else _starter(engine)
     examples = "".join(line for key, line in _EXAMPLES.items() if keys and key not in keys)
-    files = {
-        "hotfire.yaml": _HEAD + starter + _TAIL + examples,
-        "hotfire.schema.json": schema_text(),
-        **(_github_files((keys or {}).get("deployment")) if workflows else {}),
-    }
+    yield from _write(
+        folder, {"hotfire.yaml": _HEAD + starter + _TAIL + examples, "hotfire.schema.json": schema_text()}
+    )
+    if workflows:
+        yield from _write(folder, _github_files(folder, (keys or {}).get("deployment")))
+
+
+def _write(folder: Path, files: Mapping[str, str]) -> Iterator[tuple[Path, bool]]:
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -1,15 +1,26 @@
 """The services of a compose file."""
 
-import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
-from hotfire.deployment.container import ALL_CARDS, Container, Mount, Need, is_hub_token
-from hotfire.deployment.docker_options import add_device, add_mount, add_volume, count_cards, docker_size, note_port
+from hotfire.deployment.container import ALL_CARDS, Container, Mount, Need, Outside, is_hub_token
+from hotfire.deployment.docker_options import (
+    add_device,
+    add_mount,
+    add_tmpfs,
+    add_volume,
+    count_cards,
+    docker_size,
+    note_accelerator,
+    note_port,
+    note_slice,
+)
 from hotfire.deployment.tree import Tree
-from hotfire.deployment.variables import Variables
+from hotfire.deployment.variables import Variables, of_the_shell
 from hotfire.files import beside
+from hotfire.redaction.origins import is_harmless
 from hotfire.typed_yaml.convert import text_of
 from hotfire.typed_yaml.nodes import Node
 
@@ -18,13 +29,16 @@ _RESOLVE = "give the output of docker compose config in its place"
 
 def read_compose(document: Node, path: Path, tree: Tree) -> list[Container]:
     dot_env = path.with_name(".env")
-    values = (
-        (tree.variables(dot_env, expand=True) if tree.has(dot_env) else {}) | os.environ | {"PWD": str(path.parent)}
-    )
-    services = document.entries["services"].entries
-    containers = [_Service(name, document, path.parent, tree, Variables(values)).read() for name in services]
-    overrides = [each for end in ("yaml", "yml") if tree.has(each := path.with_name(f"{path.stem}.override.{end}"))]
+    from_file = tree.variables(dot_env, expand=True) if tree.has(dot_env) else {}
+    outside = {name: Outside(value, dot_env) for name, value in from_file.items()} | of_the_shell()
+    containers = [
+        _Service(name, document, path.parent, tree, Variables({"PWD": str(path.parent)}, outside)).read()
+        for name in document.entries["services"].entries
+    ]
+    may_override = [path.with_name(f"{path.stem}.override.{end}") for end in ("yaml", "yml")]
+    overrides = list(filter(tree.has, may_override))
     for container in containers:
+        container.files += [dot_env, *may_override]
         container.left_out += ["include"] if "include" in document.entries else []
         its_key = rf"(?m)(^|[{{,])\s*['\"]?{re.escape(container.name)}['\"]? *:"
         for override in (each for each in overrides if re.search(its_key, tree.text(each))):
@@ -49,8 +63,15 @@ class _Service:
                 if node.value is not None and not key.startswith("x-"):
                     self._take(key, node)
             except ValueError as error:
-                container.refusal = container.refusal or f"{node.place}: {key}: {error}"
+                problem = _naming_variables(str(error), self._variables.take_used())
+                container.refusal = container.refusal or f"{node.place}: {key}: {problem}"
             container.needs += self._variables.take_needs()
+            used = self._variables.take_used()
+            if key == "image":
+                container.outside_in_image = used
+            # Where its ports are published is left out, and so is whatever fills that in.
+            elif key not in container.left_out:
+                container.outside |= used
             self._variables.marks_unset = False
         if container.image is None:
             fix = "build the image first, and name it under image"
@@ -104,8 +125,16 @@ class _Service:
             case "gpus" | "deploy.resources.reservations.devices":
                 counts = list(map(self._cards, node.items))
                 container.cards = ALL_CARDS if ALL_CARDS in counts else sum(counts)
+            case "build":
+                container.is_built = True
+            case "tmpfs":
+                for item in node.items:
+                    add_tmpfs(container, self._text(item))
             case "runtime" if self._text(node) == "nvidia":
                 container.cards = container.cards or ALL_CARDS
+            case "runtime":
+                note_accelerator(container, self._text(node))
+                container.left_out.append(key)
             case "devices":
                 for item in node.items:
                     add_device(container, self._field(item, "source") if item.entries else self._text(item))
@@ -130,7 +159,7 @@ class _Service:
         pairs = [(name, value if equals else None) for name, equals, value in listed]
         pairs += [(name, None if child.value is None else text_of(child)) for name, child in node.entries.items()]
         for name, text in pairs:
-            value = variables.values.get(name) if text is None else variables.fill(text)
+            value = variables.get(name) if text is None else variables.fill(text)
             if unset := variables.take_unset():
                 fix = f"the variable {unset[0]}: export it, or set {name} under env"
                 container.needs.append(Need("optional_env" if is_hub_token(name) else "env", name, fix))
@@ -140,15 +169,16 @@ class _Service:
 
     def _take_env_file(self, node: Node) -> None:
         name = self._field(node, "path") if node.entries else self._text(node)
-        if self._tree.has(path := beside(self._folder, name)):
-            self._container.env |= self._tree.variables(path, expand=True)
+        self._container.files.append(path := beside(self._folder, name))
+        if self._tree.has(path):
+            self._container.take_from_outside(self._tree.variables(path, expand=True), path)
         elif self._field(node, "required").lower() == "false":
             self._container.left_out.append(f"{name}, which is not here")
         else:
             self._container.lacks_env_file(name)
 
     def _take_volume(self, node: Node) -> None:
-        container = self._container
+        container, known = self._container, len(self._container.mounts)
         text = f"{self._field(node, 'source')}:{self._field(node, 'target')}" if node.entries else self._text(node)
         if unset := self._variables.take_unset():
             container.lacks_volume(re.sub(r".*:(?=/)|:[^/]*$", "", text), f"${unset[0]}")
@@ -157,10 +187,26 @@ class _Service:
         elif source := self._field(node, "source"):
             read_only = self._field(node, "read_only").lower() == "true"
             add_mount(container, source, self._field(node, "target"), self._folder, read_only=read_only)
-        elif text == ":/dev/shm" and (size := self._field(node.entries.get("tmpfs", node), "size")):
-            container.shm_bytes = docker_size(size)
         else:
-            container.left_out.append(f"the empty volume {text[1:]}")
+            add_tmpfs(container, f"{text[1:]}:size={self._field(node.entries.get('tmpfs', node), 'size')}")
+        container.mounts[known:] = map(self._as_docker_names_it, container.mounts[known:])
+
+    def _as_docker_names_it(self, mount: Mount) -> Mount:
+        """A named volume has its project's name before its own, unless it is external or is given another."""
+        if "/" in mount.source:
+            return mount
+        nothing = Node(None, self._node.place)
+        declared = self._document.entries.get("volumes", nothing).entries.get(mount.source, nothing)
+        options, external = (declared.entries.get(key, nothing) for key in ("driver_opts", "external"))
+        if "bind" in self._field(options, "o").split(",") and (device := self._field(options, "device")):
+            return mount._replace(source=str(beside(self._folder, device)))
+        if name := self._field(declared, "name") or self._field(external, "name"):
+            return mount._replace(source=name)
+        if self._field(declared, "external").lower() == "true":
+            return mount
+        named = self._variables.values.get("COMPOSE_PROJECT_NAME") or self._field(self._document, "name")
+        project = re.sub(r"[^a-z0-9_-]", "", (named or self._folder.name).lower()).lstrip("_-")
+        return mount._replace(source=f"{project}_{mount.source}")
 
     def _take_file(self, kind: str, node: Node) -> None:
         name = self._field(node, "source") if node.entries else self._text(node)
@@ -172,10 +218,21 @@ class _Service:
             self._container.lacks_volume(target, f"the {kind[:-1]} {name}")
 
     def _cards(self, node: Node) -> int:
+        note_accelerator(self._container, self._field(node, "driver"))
         if ids := node.entries.get("device_ids"):
             named = ",".join(map(self._text, ids.items)).split(",")
+            note_accelerator(self._container, named[0])
+            note_slice(self._container, ",".join(named))
             return ALL_CARDS if any(each.endswith("all") for each in named) else len(named)
         return count_cards((self._field(node, "count") or "all") if node.entries else self._text(node))
+
+
+def _naming_variables(message: str, used: Mapping[str, Outside]) -> str:
+    """The message with each variable's name in place of its value, which may be a secret."""
+    for name, each in used.items():
+        if not is_harmless(name, each.value):
+            message = message.replace(each.value, f"${{{name}}}")
+    return message
 
 
 def _split(line: str) -> list[str]:

@@ -1,7 +1,9 @@
 """A container as a file describes it, with what could not be taken over."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -9,12 +11,14 @@ from msgspec import Struct
 from hotfire.typed_yaml.nodes import Place
 
 ALL_CARDS = -1
+# What Docker and Kubernetes give a container that asks for nothing.
+USUAL_SHM_BYTES = 64 << 20
 
 
 class Need(Struct, frozen=True):
     """Something that the file refers to and does not hold. `name` is a variable, or a path in the container."""
 
-    kind: Literal["variable", "tag", "env", "optional_env", "env_file", "volume"]
+    kind: Literal["variable", "tag", "env", "optional_env", "env_file", "volume", "cache"]
     name: str
     text: str
 
@@ -22,6 +26,16 @@ class Need(Struct, frozen=True):
 def is_hub_token(name: str) -> bool:
     """A public model needs none, and hotfire passes on the one that this host has."""
     return bool(re.fullmatch(r"(HF|HUGGING_?FACE)\w*_TOKEN", name))
+
+
+class Outside(NamedTuple):
+    """A variable's value that the deployment does not spell out."""
+
+    value: str
+    # The file that holds it, or None for the shell.
+    file: Path | None = None
+    # The deployment itself calls it a secret.
+    is_secret: bool = False
 
 
 class Mount(NamedTuple):
@@ -47,11 +61,22 @@ class Container:
     entrypoint: list[str] | None = None
     command: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
-    # The names in `env` whose values came from a secret.
-    secrets: set[str] = field(default_factory=set)
+    # By name, the variables that it takes from an env file, a Secret or the shell, and those that its image does.
+    outside: dict[str, Outside] = field(default_factory=dict)
+    outside_in_image: dict[str, Outside] = field(default_factory=dict)
+    # The other files that it was read from, or would be if they were there.
+    files: list[Path] = field(default_factory=list)
     cards: int = 0
+    # What it gets in place of a whole card, and the memory of that if it is known.
+    slice: str | None = None
+    slice_bytes: int | None = None
+    # What it asks for that is a GPU or the like, and not NVIDIA's.
+    other_accelerator: str | None = None
+    # Its image is built from a Dockerfile.
+    is_built: bool = False
     memory_bytes: int | None = None
-    shm_bytes: int | None = None
+    # None is as much as the host has.
+    shm_bytes: int | None = USUAL_SHM_BYTES
     ipc: str | None = None
     cpus: str | None = None
     user: str | None = None
@@ -66,11 +91,15 @@ class Container:
     refusal: str | None = None
 
     def pass_on(self, name: str, value: str | None) -> None:
-        """Sets a variable that the file names without a value, if this host has one."""
+        """Sets a variable, or notes that the file names it without a value and this host has none."""
         if value is None:
             self.needs.append(Need("optional_env", name, f"{name}, if the engine needs it: export it"))
         else:
             self.env[name] = value
+
+    def take_from_outside(self, values: Mapping[str, str], file: Path | None, *, is_secret: bool = False) -> None:
+        self.env |= values
+        self.outside |= {name: Outside(value, file, is_secret) for name, value in values.items()}
 
     def lacks_env_file(self, what: str) -> None:
         self.needs.append(Need("env_file", what, f"the variables of {what}: put them in a file, under docker.env_file"))

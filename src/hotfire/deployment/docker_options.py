@@ -7,6 +7,12 @@ from hotfire.deployment.container import ALL_CARDS, Container, Mount
 from hotfire.files import beside
 from hotfire.units import parse_size
 
+_OTHER_ACCELERATORS = re.compile(
+    r"^/dev/(kfd|dri|accel|neuron|davinci|apex|hl\d)|^(amd|habana|rocm|ascend)\b"
+    r"|intel\.com/(gpu|i915|xe)|google\.com/tpu|amazon\.com/neuron|huawei\.com/|hygon\.com/|cambricon\.com/",
+    re.I,
+)
+
 
 def docker_size(text: str) -> int:
     """In Docker every unit is binary, and none means bytes."""
@@ -20,10 +26,37 @@ def count_cards(text: str) -> int:
 
 
 def add_device(container: Container, device: str) -> None:
-    if not device.startswith("nvidia.com/gpu="):
-        container.left_out.append(f"the device {device.partition(':')[0]}")
-    else:
+    if device.startswith("nvidia.com/gpu="):
         container.cards = ALL_CARDS if device.endswith("=all") else max(container.cards, 0) + 1
+        note_slice(container, device.partition("=")[2])
+        return
+    source = device.partition(":")[0]
+    if re.fullmatch(r"/dev/(nvidia\d+|dxg)", source):
+        container.cards = max(container.cards, 0) + 1
+        return
+    note_accelerator(container, source)
+    container.left_out.append(f"the device {source}")
+
+
+def note_accelerator(container: Container, name: str) -> None:
+    """Notes a device, a driver or a Kubernetes resource if it is an accelerator of another maker."""
+    if _OTHER_ACCELERATORS.search(name):
+        container.other_accelerator = container.other_accelerator or name
+
+
+def note_slice(container: Container, cards: str) -> None:
+    """Notes a MIG instance among these names of cards."""
+    if instance := re.search(r"MIG-[\w/-]+|\b\d+:\d+\b", cards):
+        container.slice = f"the MIG instance {instance[0]}"
+
+
+def add_tmpfs(container: Container, text: str) -> None:
+    target, _, options = text.partition(":")
+    if target.rstrip("/") != "/dev/shm":
+        container.left_out.append(f"the empty volume {target}")
+        return
+    size = re.search(r"size=(\d+[a-zA-Z]*)(,|$)", options)
+    container.shm_bytes = docker_size(size[1]) if size else None
 
 
 def add_volume(container: Container, text: str, folder: Path) -> None:

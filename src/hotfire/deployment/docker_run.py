@@ -5,11 +5,21 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hotfire.deployment.container import ALL_CARDS, Container, Need, is_hub_token
-from hotfire.deployment.docker_options import add_device, add_mount, add_volume, count_cards, docker_size, note_port
+from hotfire.deployment.container import ALL_CARDS, Container, Need, Outside, is_hub_token
+from hotfire.deployment.docker_options import (
+    add_device,
+    add_mount,
+    add_tmpfs,
+    add_volume,
+    count_cards,
+    docker_size,
+    note_accelerator,
+    note_port,
+    note_slice,
+)
 from hotfire.deployment.shell import Line, Script, commands_in
 from hotfire.deployment.tree import Tree
-from hotfire.deployment.variables import Variables
+from hotfire.deployment.variables import Variables, of_the_shell
 from hotfire.errors import UserError
 from hotfire.files import beside
 from hotfire.typed_yaml.nodes import Place
@@ -17,16 +27,18 @@ from hotfire.typed_yaml.nodes import Place
 RUN_LINE = re.compile(r"(?m)^[^#:\n]*\b(docker|podman|nerdctl)\s+(container\s+)?run\s")
 _SHORT = {"d": "detach", "i": "interactive", "t": "tty", "P": "publish-all", "q": "quiet"}
 _SHORT |= {"e": "env", "v": "volume", "p": "publish", "m": "memory", "u": "user", "w": "workdir"}
-# Every other option takes a value.
+# Of docker, podman and nerdctl. Every other option takes a value, unless another option follows it.
 _SWITCHES = {
     *("detach", "disable-content-trust", "init", "interactive", "no-healthcheck", "oom-kill-disable", "privileged"),
     *("publish-all", "quiet", "read-only", "replace", "rm", "sig-proxy", "tty", "use-api-socket"),
+    *("env-host", "http-proxy", "no-hostname", "no-hosts", "passwd", "read-only-tmpfs", "rmi", "rootfs", "tls-verify"),
+    "unsetenv-all",
 }
 
 
 def read_docker_run(text: str, path: Path, tree: Tree) -> list[Container]:
     source = tree.name_of(path)
-    variables = Variables(os.environ | {"PWD": str(path.parent)})
+    variables = Variables({"PWD": str(path.parent)}, of_the_shell())
     containers, others = [], []
     try:
         # As pasted from a terminal or from Markdown.
@@ -61,7 +73,8 @@ def _options(words: list[str]) -> Iterator[tuple[str, str]]:
         word = words.pop(0)
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")
-            yield name, value if equals or name in _SWITCHES or not words else words.pop(0)
+            is_switch = name in _SWITCHES or not words or re.match(r"--?[A-Za-z]", words[0])
+            yield name, value if equals or is_switch else words.pop(0)
             continue
         for place, letter in enumerate(word[1:], 2):
             if (name := _SHORT.get(letter, letter)) not in _SWITCHES:
@@ -73,6 +86,7 @@ def _options(words: list[str]) -> Iterator[tuple[str, str]]:
 class _Run:
     def __init__(self, place: Place, line: Line, folder: Path, tree: Tree) -> None:
         self._container = Container("", place)
+        self._exported = line.exported
         self._host_env = os.environ | line.exported
         self._folder = folder
         self._tree = tree
@@ -90,6 +104,9 @@ class _Run:
         container.image, *container.command = words
         container.name = container.name or container.image
         container.env = self._from_files | container.env
+        used = variables.take_used()
+        container.outside |= used
+        container.outside_in_image = {name: each for name, each in used.items() if each.value in container.image}
         container.needs += [
             Need("optional_env", need.name, need.text) if is_hub_token(need.name) else need
             for need in variables.take_needs()
@@ -106,6 +123,14 @@ class _Run:
                 container.entrypoint = [value] if value else []
             case "env":
                 container.pass_on(key, rest if equals else self._host_env.get(key))
+                if not equals and key in os.environ and key not in self._exported:
+                    container.outside[key] = Outside(os.environ[key])
+            case "env-host" if value != "false":
+                raise ValueError(
+                    "it gives the container every variable of the host; name those that it needs with --env"
+                )
+            case "tmpfs":
+                add_tmpfs(container, value)
             case "env-file":
                 self._read_env_file(beside(self._folder, value))
             case "volume":
@@ -120,15 +145,18 @@ class _Run:
                 container.ulimits[key] = rest
             case "gpus":
                 container.cards = _cards(value.strip("\"'"))
+                note_slice(container, value)
             case "runtime" if value == "nvidia":
                 container.cards = container.cards or ALL_CARDS
             case "device":
                 add_device(container, value)
             case _:
                 note_port(container, value if name == "publish" else "")
+                note_accelerator(container, value if name == "runtime" else "")
                 container.left_out.append(f"--{name}" if name[1:] else f"-{name}")
 
     def _read_env_file(self, path: Path) -> None:
+        self._container.files.append(path)
         if not self._tree.has(path):
             self._container.lacks_env_file(path.name)
             return
@@ -136,6 +164,7 @@ class _Run:
         for name, equals, value in re.findall(r"(?m)^[ \t]*([^#=\s]+)(=?)(.*)", self._tree.text(path)):
             if equals or name in self._host_env:
                 self._from_files[name] = value if equals else self._host_env[name]
+                self._container.outside[name] = Outside(self._from_files[name], path)
 
     def _mount(self, parts: dict[str, str]) -> None:
         source = parts.get("source") or parts.get("src")
@@ -144,7 +173,7 @@ class _Run:
             read_only = parts.get("readonly", parts.get("ro")) in ("", "true", "1")
             add_mount(self._container, source, target, self._folder, read_only=read_only)
         else:
-            self._container.left_out.append(f"the empty volume {target}")
+            add_tmpfs(self._container, f"{target}:size={parts.get('tmpfs-size', '')}")
 
 
 def _cards(request: str) -> int:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,8 +9,10 @@ from pathlib import Path
 from msgspec import Struct
 
 from hotfire.deployment.container import ALL_CARDS, Container
+from hotfire.deployment.docker_options import note_slice
 from hotfire.deployment.shell import Script, commands_in
-from hotfire.deployment.variables import Variables
+from hotfire.deployment.unsupported import SEVERAL_NODES
+from hotfire.deployment.variables import Variables, of_the_shell
 from hotfire.typed_yaml.read import read_table
 
 _SHELL = re.compile(r"(.*/)?(ba|da|z|a)?sh")
@@ -32,6 +33,8 @@ class Habits(Struct, frozen=True):
     shares_ranks: str = ""
     caches: tuple[str, ...] = ()
     refuses_repeated_flags: bool = False
+    needs_gpu: bool = False
+    gpu_layers: tuple[str, ...] = ()
 
 
 @functools.cache
@@ -71,7 +74,7 @@ def unwrap_shell(container: Container) -> None:
     at = next((at for at, word in enumerate(words[1:-1], 1) if re.fullmatch(r"-[a-z]*c[a-z]*", word)), None)
     if at is None or not any(map(_SHELL.fullmatch, words[:2])):
         return
-    variables = Variables({**os.environ, "HOME": "/root", **container.env})
+    variables = Variables({"HOME": "/root", **container.env}, of_the_shell())
     script = words[at + 1 + (words[at + 1] == "--") :][0]
     lines = [line for line in commands_in(script, variables) if line.words[0] != "echo"]
     if len(lines) != 1:
@@ -80,6 +83,7 @@ def unwrap_shell(container: Container) -> None:
     container.command = lines[0].words
     container.env |= lines[0].exported
     container.needs += variables.take_needs()
+    container.outside = variables.take_used() | container.outside
 
 
 def flag_name(word: str) -> str:
@@ -109,14 +113,16 @@ class Flags:
             self.words[at : at + 2 - bool(equals)] = [flag, value]
         self.env.update({name: value for name in names if name in self.env})
 
-    def remove(self, names: Sequence[str]) -> list[str]:
-        """Takes these out, each with its value, and gives those that were there."""
+    def remove(self, names: Sequence[str], with_lists: Sequence[str] = ()) -> list[str]:
+        """Takes these out, each with its value or its list of values, and gives those that were there."""
         removed = [name for name in names if self.env.pop(name, None) is not None]
         for at in reversed(self._places(names)):
             word = self.words.pop(at)
             removed.append(word.partition("=")[0])
-            if "=" not in word and self.words[at:] and not re.match(r"--?[A-Za-z]", self.words[at]):
+            while "=" not in word and self.words[at:] and not re.match(r"--?[A-Za-z]", self.words[at]):
                 del self.words[at]
+                if flag_name(word) not in with_lists:
+                    break
         return removed
 
 
@@ -134,11 +140,29 @@ def split_launcher(words: Sequence[str], habits: Habits) -> int | None:
     )
 
 
+def _needs_a_gpu(container: Container, habits: Habits, flags: Flags) -> bool:
+    """Whether its engine, its build or its flags are for a GPU, and nothing says that it runs on the CPU."""
+    image = (container.image or "").lower()
+    if (layers := flags.get(habits.gpu_layers)) is not None:
+        # llama.cpp's plain builds are for the CPU, and ignore it.
+        return layers not in ("0", "none") and not re.fullmatch(r"(server|full)(-b\d+)?", split_image(image)[1])
+    is_on_the_cpu = (
+        re.search(r"(?<![a-z])(cpu|xeon|openvino)(?![a-z])", image)
+        or flags.get(["--device", "VLLM_TARGET_DEVICE"]) == "cpu"
+        or any(name.startswith(("VLLM_CPU_", "SGLANG_USE_CPU")) for name in flags.env)
+    )
+    return not is_on_the_cpu and (habits.needs_gpu or "cuda" in image)
+
+
 def cards_of(container: Container, habits: Habits, flags: Flags, config: Mapping[str, str]) -> int:
     """The cards that the engine uses. Its choice among the host's cards is left out: hotfire leases them."""
     given = container.cards
+    if not given and _needs_a_gpu(container, habits, flags):
+        # Where nvidia is Docker's default runtime, a container gets the cards without asking.
+        given = ALL_CARDS
     for name in reversed(_VISIBLE_CARDS):
         if (visible := flags.env.pop(name, None)) is not None:
+            note_slice(container, visible)
             container.left_out.append(f"{name}, since hotfire chooses the cards")
             count = ALL_CARDS if visible == "all" else len(re.findall(r"[^,]+", re.sub("none|void|-1", "", visible)))
             given = count if given <= 0 or (name.startswith("CUDA") and 0 < count < given) else given
@@ -149,6 +173,8 @@ def cards_of(container: Container, habits: Habits, flags: Flags, config: Mapping
     if not used and given == ALL_CARDS and flags.get(["--sharded", "SHARDED"]) == "true":
         container.left_out.append("its request for all cards; set gpus if that is more than two")
         used = 2
+    if used and 0 < given < used:
+        raise ValueError(f"its parallel sizes need {used} GPUs and it is given {given}, so {SEVERAL_NODES}")
     if given and used and given > used:
         container.left_out.append(f"{given - used} of its {given} cards, which it would not use")
     if given == ALL_CARDS and not used:

@@ -4,7 +4,9 @@
 #   hub_model: names a file on the hub, which hotfire downloads itself, unless one of `own_download` is there too.
 #   parallel: the sizes whose product is the number of cards that it uses. Without any, it uses all that it gets.
 #   caches: where it keeps what it downloads. hotfire mounts its own cache.
+#   needs_gpu: its usual build runs only on a GPU. gpu_layers: what says how much of the model goes to one.
 vllm:
+  needs_gpu: true
   launcher: '\bvllm serve|-m vllm\.entrypoints\.(openai\.api_server|cli\.main serve)'
   image: '(^|/)vllm(-openai|-cpu|-cuda|-dev)?(-(?!router|proxy|exporter)[\w.-]+)?$(?<!router)(?<!proxy)(?<!exporter)'
   signs: '--gpu-memory-utilization|--max-model-len|--max-num-seqs'
@@ -16,6 +18,7 @@ vllm:
     - [--data-parallel-size, -dp]
   parallel_default: 1
 sglang:
+  needs_gpu: true
   launcher: '-m sglang\.launch_server|\bsglang serve'
   image: '(^|/)sglang$'
   signs: --mem-fraction-static
@@ -28,18 +31,21 @@ sglang:
   shares_ranks: --enable-dp-attention
   parallel_default: 1
 lmdeploy:
+  needs_gpu: true
   launcher: '\blmdeploy serve api_server'
   image: '(^|/)lmdeploy$'
   positional: true
   parallel: [[--tp]]
   parallel_default: 1
 tensorrt-llm:
+  needs_gpu: true
   launcher: '\btrtllm-serve( serve)?'
   image: 'tensorrt-llm(/release)?$'
   positional: true
   parallel: [[--tp-size, --tensor-parallel-size], [--pp-size, --pipeline-parallel-size]]
   parallel_default: 1
 tgi:
+  needs_gpu: true
   launcher: '\btext-generation-launcher|\btgi-entrypoint\.sh'
   image: 'text-generation-inference[^/]*$'
   signs: '\bNUM_SHARD\b|--num-shard|--model-id\b'
@@ -48,6 +54,7 @@ tgi:
   caches: [/data]
   refuses_repeated_flags: true
 llama.cpp:
+  gpu_layers: [-ngl, --gpu-layers, --n-gpu-layers, LLAMA_ARG_N_GPU_LAYERS]
   launcher: '\bllama-server'
   image: 'llama[._-]?cpp(-server)?$'
   signs: '^(?!.*llama-cpp\.server).*(\bLLAMA_ARG_|--ctx-size|--n-gpu-layers|-ngl\b)'

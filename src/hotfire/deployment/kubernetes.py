@@ -6,11 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from hotfire.deployment.container import Container, Mount, Need, is_hub_token
+from hotfire.deployment.container import ALL_CARDS, Container, Mount, Need, is_hub_token
+from hotfire.deployment.docker_options import note_accelerator
+from hotfire.deployment.unsupported import SEVERAL_NODES
+from hotfire.deployment.variables import MOST_FILLED_CHARACTERS, TOO_LARGE
 from hotfire.errors import UserError
 from hotfire.files import cache_dir, fingerprint, write_atomically
 from hotfire.typed_yaml.convert import text_of
 from hotfire.typed_yaml.nodes import Node
+from hotfire.units import GIB, MIB
 
 RENDER = (
     "give the rendered Kubernetes manifest (helm template, or kubectl get deployment NAME -o yaml), "
@@ -18,6 +22,10 @@ RENDER = (
 )
 _SCALES: dict[str, float] = {"": 1, "m": 1e-3, **{unit: 1000**power for power, unit in enumerate("kMGT", 1)}}
 _SCALES |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGT", 1)}
+_WHOLE_OR_SLICED = re.compile(r"^nvidia\.com/(v?gpu($|\.)|mig-)|^volcano\.sh/vgpu-number$")
+# The resources that give a part of a card's memory, by how they end, with the bytes in their unit.
+_GPU_MEMORY = {"/gpumem": MIB, "/vgpu-memory": MIB, "/gpu-mem": GIB}
+_SHARE_OF_A_GPU = re.compile(r"/(gpumem-percentage|vgpu-memory-percentage|gpu-memory-ratio)$")
 _TAKEN = ("name", "image", "command", "args", "env", "envFrom", "resources", "volumeMounts", "workingDir")
 _MADE_BY_AN_OPERATOR = (
     *("InferenceService", "LLMInferenceService", "ServingRuntime", "ClusterServingRuntime"),
@@ -42,18 +50,26 @@ def _quantity(text: str) -> float:
     return float(found[1]) * _SCALES[found[2]]
 
 
-def read_kubernetes(documents: Sequence[Node]) -> list[Container]:
+def read_kubernetes(documents: Sequence[Node], path: Path) -> list[Container]:
     objects = [each for document in documents for each in _at(document, "items").items or [document]]
     by_name = {(_text(each, "kind"), _text(each, "metadata.name")): each for each in objects if _is_named(each)}
     containers = []
     for workload in objects:
-        pod = _at(workload, "spec" if _at(workload, "kind").value == "Pod" else "spec.template.spec")
+        template = workload if _at(workload, "kind").value == "Pod" else _at(workload, "spec.template")
+        pod = _at(template, "spec")
+        # Run:ai and KAI take a share of a GPU from these.
+        shares = [
+            name for name in ("gpu-fraction", "gpu-memory") if name in _at(template, "metadata.annotations").entries
+        ]
         for node in _at(pod, "containers").items if _at(workload, "kind").value not in _MADE_BY_AN_OPERATOR else ():
             name = f"{_at(workload, 'metadata.name').value}/{_at(node, 'name').value}"
-            containers.append(_Reader(Container(name, node.place), node, pod, by_name).read())
+            container = Container(name, node.place, slice=f"the share in {shares[0]}" if shares else None)
+            containers.append(_Reader(container, node, pod, by_name, path).read())
     if not containers:
         kinds = [str(_at(each, "kind").value) for each in objects]
         kind = next((kind for kind in kinds if kind in _MADE_BY_AN_OPERATOR), None)
+        for group in (each for each in objects if _text(each, "spec.leaderWorkerTemplate.size") not in ("", "1")):
+            raise UserError(f"{group.place}: {SEVERAL_NODES}")
         problem = f"only the cluster knows what this {kind} runs" if kind else "it holds no workload with containers"
         raise UserError(f"{documents[0].place}: {problem}; {RENDER}")
     return containers
@@ -64,11 +80,15 @@ def _is_named(node: Node) -> bool:
 
 
 class _Reader:
-    def __init__(self, container: Container, node: Node, pod: Node, objects: dict[tuple[str, str], Node]) -> None:
+    def __init__(
+        self, container: Container, node: Node, pod: Node, objects: dict[tuple[str, str], Node], file: Path
+    ) -> None:
+        self._file = file
         self._container = container
         self._node = node
         self._pod = pod
         self._objects = objects
+        self._filled_characters = 0
 
     def read(self) -> Container:
         container, node = self._container, self._node
@@ -91,7 +111,11 @@ class _Reader:
         def value(found: re.Match[str]) -> str:
             if any(need.name == found[1] for need in self._container.needs):
                 self._container.needs.append(Need("variable", found[1], f"the variable {found[1]}: export it"))
-            return self._container.env.get(found[1], found[0]) if found[1] else "$"
+            filled = self._container.env.get(found[1], found[0]) if found[1] else "$"
+            self._filled_characters += len(filled)
+            if self._filled_characters > MOST_FILLED_CHARACTERS:
+                raise ValueError(TOO_LARGE)
+            return filled
 
         return re.sub(r"\$\$|\$\(([\w.-]+)\)", value, text)
 
@@ -116,7 +140,8 @@ class _Reader:
                 (container.left_out.append if is_optional else container.lacks_env_file)(f"the {kind} {name}")
             values = {_text(source, "prefix") + name: value for name, value in (data or {}).items()}
             container.env |= values
-            container.secrets.update(values if kind == "Secret" else ())
+            if kind == "Secret":
+                container.take_from_outside(values, self._file, is_secret=True)
         for variable in _at(self._node, "env").items:
             if "valueFrom" in variable.entries:
                 self._take_reference(_text(variable, "name"), _at(variable, "valueFrom"))
@@ -127,10 +152,14 @@ class _Reader:
         container = self._container
         key, reference = next(iter(source.entries.items()), ("", source))
         kind = {"secretKeyRef": "Secret", "configMapKeyRef": "ConfigMap"}.get(key, "")
-        value = (self._data(kind, _text(reference, "name")) or {}).get(_text(reference, "key"), os.environ.get(name))
-        container.secrets.update([name] if kind == "Secret" else [])
-        if value is not None:
+        held = self._data(kind, _text(reference, "name")) or {}
+        if (value := held.get(_text(reference, "key"))) is not None:
             container.env[name] = value
+            if kind == "Secret":
+                container.take_from_outside({name: value}, self._file, is_secret=True)
+            return
+        if name in os.environ:
+            container.take_from_outside({name: os.environ[name]}, None, is_secret=kind == "Secret")
             return
         is_optional = not kind or is_hub_token(name) or _text(reference, "optional") == "true"
         origin = f"the {kind} {_text(reference, 'name')}" if kind else "the cluster"
@@ -142,14 +171,32 @@ class _Reader:
         container = self._container
         limits, requests = (_at(self._node, f"resources.{key}").entries for key in ("limits", "requests"))
         for name, node in (requests | limits).items():
-            if name.startswith("nvidia.com/"):
-                container.cards += int(_quantity(text_of(node))) if re.search("gpu($|\\.)|mig-", name) else 0
+            note_accelerator(container, name)
+            if _WHOLE_OR_SLICED.search(name):
+                container.cards += int(_quantity(text_of(node)))
+                self._take_mig(name)
+            elif unit := next((size for ending, size in _GPU_MEMORY.items() if name.endswith(ending)), None):
+                container.slice, container.slice_bytes = name, int(_quantity(text_of(node)) * unit)
+            elif _SHARE_OF_A_GPU.search(name):
+                container.slice = container.slice or name
             elif name == "memory" and name in limits:
                 container.memory_bytes = int(_quantity(text_of(node)))
             elif name == "cpu" and name in limits:
                 container.cpus = f"{_quantity(text_of(node)):g}"
             else:
                 container.left_out.append(f"the request for {name}")
+
+        for key in ("nodeSelector", "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"):
+            for label in _at(self._pod, key).scalars():
+                self._take_mig(str(label.value))
+        # Only the cluster knows what a claim holds. A runtime class gives it the node's cards.
+        asks_otherwise = _at(self._node, "resources.claims").items or _text(self._pod, "runtimeClassName") == "nvidia"
+        if not container.cards and (asks_otherwise or container.slice):
+            container.cards = ALL_CARDS
+
+    def _take_mig(self, name: str) -> None:
+        if profile := re.search(r"\b\dg\.(\d{1,4})gb\b", name):
+            self._container.slice, self._container.slice_bytes = f"the MIG profile {profile[0]}", int(profile[1]) * GIB
 
     def _take_mount(self, mount: Node) -> None:
         container, target, part = self._container, _text(mount, "mountPath").rstrip("/"), _text(mount, "subPath")
@@ -159,6 +206,7 @@ class _Reader:
             size = _text(volume, "emptyDir.sizeLimit")
             container.shm_bytes = int(_quantity(size)) if size else None
         elif path := _text(volume, "hostPath.path"):
+            note_accelerator(container, path)
             container.mounts.append(Mount(str(Path(path, part)), target, _text(mount, "readOnly") == "true"))
         elif files := self._data("ConfigMap", _text(volume, "configMap.name")):
             container.mounts.append(Mount(str(_as_folder(files, volume) / part), target, read_only=True))

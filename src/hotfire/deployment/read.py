@@ -10,19 +10,26 @@ from hotfire.deployment.docker_run import RUN_LINE, read_docker_run
 from hotfire.deployment.engine import recognise
 from hotfire.deployment.kubernetes import RENDER, read_kubernetes
 from hotfire.deployment.tree import Tree
+from hotfire.deployment.unsupported import SPLIT, is_half_of_a_split
 from hotfire.errors import UserError
 from hotfire.text import suggest
 from hotfire.typed_yaml.nodes import Node, Problems
 from hotfire.typed_yaml.read import parse_documents
 
 _KINDS = "give a compose file, a Kubernetes workload, or a file with a docker run line"
+# What a container runs that has the engine's image and is no server. A flag such as --download-dir is none of it.
+_HELPER = re.compile(r"(?<![\w/.-])(pull|\w*download|bench|sleep|[\w.]*router)(?![\w/-])|\bpython[\d.]* -c\b")
 _VLLM_KEY = re.compile(r"(tensor|pipeline).parallel.size|max.model.len|gpu.memory.utilization|served.model.name|dtype")
 
 
 def find_engine(path: Path, service: str | None, tree: Tree) -> Container:
     """Raises `UserError`, with what to give instead, for a file that cannot be read without guessing."""
     containers = _containers(path, tree)
+    for container in containers if service is None else ():
+        if is_half_of_a_split(container):
+            raise UserError(f"{container.place}: {SPLIT}")
     chosen = _choose(containers, service, tree.name_of(path))
+    chosen.files.append(path)
     if chosen.refusal:
         raise UserError(chosen.refusal)
     chosen.left_out += [f"the container {other.name}" for other in containers if other is not chosen]
@@ -42,7 +49,7 @@ def _containers(path: Path, tree: Tree) -> list[Container]:
     documents = parse_documents(text, source, problems)
     problems.raise_if_any()
     if any("kind" in document.entries for document in documents):
-        return read_kubernetes(documents)
+        return read_kubernetes(documents, path)
     first = documents[0].entries if documents else {}
     if "services" in first and all(node.entries for node in first["services"].entries.values()):
         return read_compose(documents[0], path, tree)
@@ -72,7 +79,8 @@ def _choose(containers: list[Container], service: str | None, source: str) -> Co
     if not containers:
         raise UserError(f"{source}: describes no server; {_KINDS}")
     # An engine's image is as sure a sign as its launcher, unless it is there to run something else.
-    ranks = [(min(recognise(each)[0], 2) or int(bool(each.cards)), _serves(each)) for each in containers]
+    signs = [min(recognise(each)[0], 2) or int(bool(each.cards)) for each in containers]
+    ranks = [(bool(sign) and _serves(each), sign, _serves(each)) for each, sign in zip(containers, signs, strict=True)]
     best = [each for each, rank in zip(containers, ranks, strict=True) if rank == max(ranks)]
     if best[1:]:
         fix = f"name one, as in deployment: {{file: {Path(source).name}, service: {best[0].name}}}"
@@ -82,4 +90,4 @@ def _choose(containers: list[Container], service: str | None, source: str) -> Co
 
 def _serves(container: Container) -> bool:
     line = " ".join([*(container.entrypoint or ()), *container.command])
-    return recognise(container)[0] == 3 or not re.search(r"\b(pull|download|bench|sleep|\w*router)\b", line)
+    return recognise(container)[0] == 3 or not _HELPER.search(line)

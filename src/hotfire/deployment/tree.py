@@ -3,15 +3,15 @@
 import io
 import os
 import subprocess
-import tarfile
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import dotenv
+import dotenv.parser
 import webencodings
 
 from hotfire.deployment.container import Mount
+from hotfire.deployment.variables import TOO_LARGE, Variables
 from hotfire.errors import UserError
 from hotfire.files import cache_dir, fingerprint
 from hotfire.text import excerpt
@@ -45,25 +45,51 @@ class Tree:
 
     def variables(self, path: Path, *, expand: bool) -> dict[str, str]:
         """The values in a .env file. A name alone takes this host's value."""
-        values = dotenv.dotenv_values(stream=io.StringIO(self.text(path)), interpolate=expand)
-        known = {name: os.environ.get(name) if value is None else value for name, value in values.items()}
-        return {name: value for name, value in known.items() if value is not None}
+        filler, values = Variables(os.environ), {}
+        for line in dotenv.parser.parse_stream(io.StringIO(self.text(path))):
+            value = os.environ.get(line.key) if line.key and line.value is None else line.value
+            if line.key is None or value is None:
+                continue
+            # The other lines of such a key would be read as names, and names are shown.
+            if "-----BEGIN" in value and "-----END" not in value:
+                raise UserError(
+                    f"{self.name_of(path)}:{line.original.line}: {line.key} has several lines; put it in quotes"
+                )
+            is_literal = line.value is None or line.original.string.partition("=")[2].lstrip().startswith("'")
+            try:
+                values[line.key] = filler.values[line.key] = filler.fill(value) if expand and not is_literal else value
+            except ValueError as error:
+                problem = TOO_LARGE if str(error) == TOO_LARGE else "its value has a ${ that is not understood"
+                raise UserError(f"{self.name_of(path)}:{line.original.line}: {line.key}: {problem}") from None
+        return values
 
 
 class TreeAt(Tree):
     """Tracked files as they were at a ref. The others, such as weights and secrets, are as they stand."""
 
     def __init__(self, ref: str, folder: Path) -> None:
-        self.ref = ref
+        """With three dots at its end, `ref` means the commit at which HEAD left it, as in git."""
+        self.ref = ref.removesuffix("...")
         self._root = folder
         self._root = Path(self._git("rev-parse", "--show-toplevel").decode().strip())
         fix = "fetch it first; in GitHub Actions, check out with fetch-depth: 0"
-        named = self._git("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}", fix=fix)
+        named = self._git("rev-parse", "--verify", "--end-of-options", f"{self.ref}^{{commit}}", fix=fix)
         self._commit = named.decode().strip()
+        if ref != self.ref:
+            self._commit = self._git("merge-base", self._commit, "HEAD", fix=fix).decode().strip()
 
-    def _git(self, *words: str, fix: str = "run it in a git repository") -> bytes:
+    def _git(
+        self,
+        *words: str,
+        fix: str = "run it in a git repository",
+        stdin: bytes = b"",
+        env: dict[str, str] | None = None,
+    ) -> bytes:
+        command = ["git", "--literal-pathspecs", *words]
         try:
-            ran = subprocess.run(["git", "--literal-pathspecs", *words], cwd=self._root, capture_output=True)
+            ran = subprocess.run(
+                command, cwd=self._root, capture_output=True, input=stdin, env=os.environ | (env or {})
+            )
         except OSError as error:
             raise UserError(f"--against {self.ref}: git cannot be run ({error.strerror}); install it") from None
         if ran.returncode:
@@ -82,6 +108,17 @@ class TreeAt(Tree):
         )
         return [os.fsdecode(each) for each in listed.split(b"\0") if each]
 
+    def tracked_name(self, path: Path) -> str | None:
+        """Its path in the repository, if git holds it or something in it now."""
+        name = self._inside(path)
+        return name if name and self._git("ls-files", "--", name) else None
+
+    def is_unknown_to_git(self, path: Path) -> bool:
+        return path.exists() and not self.was_tracked(path) and not self.tracked_name(path)
+
+    def is_in_repository(self, path: Path) -> bool:
+        return self._inside(path) is not None
+
     def was_tracked(self, path: Path) -> bool:
         name = self._inside(path)
         return bool(name and self._git("ls-tree", self._commit, "--", name))
@@ -98,9 +135,11 @@ class TreeAt(Tree):
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                self._git("archive", "--output", f"{scratch}/files.tar", self._commit, "--", name)
-                with tarfile.open(f"{scratch}/files.tar") as archive:
-                    archive.extractall(f"{scratch}/files", filter="tar")
+                # git archive would leave out what is marked export-ignore. An index of its own leaves the user's alone.
+                own_index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+                listing = self._git("ls-tree", "-r", "-z", self._commit, "--", name)
+                self._git("update-index", "-z", "--index-info", stdin=listing, env=own_index)
+                self._git("checkout-index", "--all", f"--prefix={scratch}/files/", env=own_index)
                 # Another run may have been quicker.
                 with suppress(OSError):
                     Path(scratch, "files").rename(folder)

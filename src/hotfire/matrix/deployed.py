@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,16 +12,25 @@ from msgspec.structs import replace
 
 from hotfire.deployment.container import Mount, Need
 from hotfire.deployment.engine import Flags, flag_name, known_engines, split_image
-from hotfire.deployment.server import Server, mentions, read_server
+from hotfire.deployment.server import HUB_VARIABLES, Server, mentions, read_server
 from hotfire.deployment.tree import Tree
 from hotfire.engines.catalog import load_profile
 from hotfire.engines.profile import Profile
+from hotfire.engines.versions import shape_of
 from hotfire.files import beside
 from hotfire.matrix.cell import Cell, Deployed
+from hotfire.matrix.secrets import with_secrets
 from hotfire.text import counted
 from hotfire.typed_yaml.convert import convert, short_for
 from hotfire.typed_yaml.nodes import Node, Place, Problems
 from hotfire.units import format_size
+
+# Ollama's switch for using every card, which it does not do in production unless it is told to.
+_SPREADS = "OLLAMA_SCHED_SPREAD"
+_FLAVOURED = re.compile(
+    r"(?P<before>(server|full|light)(-[a-z]{2,}\d*)*)(-b\d+)?"
+    r"|v?\d[\w.]*(?P<after>-(cu(da)?[\d.]+|cuda|cpu|intel|xeon|runtime|a[\w]+64|x86_64|ubuntu[\d.]*)(-[\w.]+)*)"
+)
 
 
 class DeploymentKey(Struct, frozen=True):
@@ -61,9 +70,27 @@ class Deployment:
             "env": container.env,
             "gpus": str(server.gpus),
             "memory": container.memory_bytes and f"{container.memory_bytes}B",
+            "simulate_card_size": container.slice_bytes and f"{container.slice_bytes}B",
             "docker": docker if image else None,
         }
         return _node(keys, container.place).entries
+
+    @property
+    def launch(self) -> tuple[object, ...]:
+        """All of it that decides how the engine runs."""
+        server, each = self.server, self.server.container
+        limits = (each.memory_bytes, each.shm_bytes, each.slice_bytes, each.ipc, each.cpus, each.ulimits, server.gpus)
+        return (
+            each.image,
+            server.launcher,
+            server.args,
+            self.model,
+            each.env,
+            each.mounts,
+            each.user,
+            each.workdir,
+            limits,
+        )
 
 
 def _node(value: object, place: Place) -> Node:
@@ -96,7 +123,7 @@ def _engine_named(node: Node | None, folder: Path) -> str | None:
     return name if name in known_engines() or name is None else "openai"
 
 
-def as_deployed(cell: Cell, deployment: Deployment, *, matrix_sets_gpus: bool) -> Cell:
+def as_deployed(cell: Cell, deployment: Deployment, *, matrix_sets_gpus: bool, matrix_sets_image: bool) -> Cell:
     """The cell, started as the deployment starts it, and with an account of what became of the deployment."""
     server, settings = deployment.server, cell.settings
     is_inner = server.model_is_inner and cell.model == deployment.model
@@ -115,8 +142,18 @@ def as_deployed(cell: Cell, deployment: Deployment, *, matrix_sets_gpus: bool) -
         *settings.docker.volumes,
     )
     docker = replace(settings.docker, volumes=volumes)
-    cell = replace(cell, profile=profile, settings=replace(settings, args=tuple(args), docker=docker))
-    needs = [need for need in dict.fromkeys(server.container.needs) if not _is_met(need, cell, deployment)]
+    if server.is_offline and not is_inner:
+        # Production's cache does not hold this model, and hotfire's will.
+        theirs_alone = {name for name in HUB_VARIABLES if settings.env.get(name) == server.container.env.get(name)}
+        settings = replace(
+            settings, env={name: value for name, value in settings.env.items() if name not in theirs_alone}
+        )
+    image = settings.image
+    if image and deployment.has_own_versions and not matrix_sets_image:
+        image = _with_its_flavour(image, str(server.container.image))
+    cell = replace(cell, profile=profile, settings=replace(settings, image=image, args=tuple(args), docker=docker))
+    cell = with_secrets(cell, server.container.outside)
+    needs = [need for need in dict.fromkeys(server.container.needs) if not _is_met(need, cell, deployment, own_targets)]
     used = [*args, *settings.env.values(), *([cell.model] if is_inner else [])]
     missing = [
         need for need in needs if (mentions(used, need.name) if need.kind == "volume" else need.kind != "optional_env")
@@ -128,16 +165,49 @@ def as_deployed(cell: Cell, deployment: Deployment, *, matrix_sets_gpus: bool) -
         left_out=tuple(dict.fromkeys(server.container.left_out)),
         missing=tuple(need.text for need in missing),
         wanted=tuple(need.text for need in needs if need not in missing),
-        secret_names=tuple(sorted(server.container.secrets)),
+        secret_names=tuple(sorted(cell.secrets.keys() & settings.env.keys())),
         model_is_inner=is_inner,
+        is_offline=server.is_offline and is_inner,
+        own_volumes=tuple(sorted(own_targets)),
+        files=tuple(map(str, server.container.files)),
     )
     return replace(cell, deployed=deployed)
+
+
+def _with_its_flavour(image: str, deployed: str) -> str:
+    """The image, for the hardware that the deployed one is for: `b6999` on `server-cuda-b6441` is a CUDA build."""
+    repository, tag = split_image(image)
+    shape, flavour = shape_of(tag), _FLAVOURED.fullmatch(split_image(deployed)[1])
+    if flavour is None or shape not in (("", ""), ("v", ""), ("b", "")) or "@" in image:
+        return image
+    if flavour["before"]:
+        tag = f"{flavour['before']}-b{tag.removeprefix('b')}"
+    return f"{repository}:{tag}{flavour['after'] or ''}"
+
+
+def unfaithful(cell: Cell, deployment: Deployment, *, matrix_sets_image: bool) -> str | None:
+    """Why the cell would not run what the deployment does, with the keys that would mend that."""
+    container, settings = deployment.server.container, cell.settings
+    if container.is_built and not matrix_sets_image:
+        return (
+            f"{container.name} is built from a Dockerfile, and hotfire builds no image; build one for each version, "
+            "and name them in the matrix, as in image: org/name:{version}"
+        )
+    if container.slice and cell.gpus and not (settings.simulate_card_size or settings.min_card_size):
+        return (
+            f"{container.name} gets {container.slice} and not a whole GPU; set simulate_card_size to the memory of "
+            "that, or min_card_size if a whole GPU will do"
+        )
+    return None
 
 
 def _fitted(profile: Profile, server: Server, *, keeps_model: bool, matrix_sets_gpus: bool) -> Profile:
     """The profile, less what would make the engine run otherwise than it is deployed."""
     unwanted = [("{model}",)] * keeps_model + [("{gpus}",)] * (not matrix_sets_gpus)
     profile = replace(profile, flags={names: value for names, value in profile.flags.items() if value not in unwanted})
+    if _SPREADS in profile.env and not matrix_sets_gpus:
+        env = {name: value for name, value in profile.env.items() if name != _SPREADS}
+        profile = replace(profile, env=env, uses_every_gpu=False)
     if server.launcher is not None:
         profile = replace(profile, image_command=tuple(server.launcher), by_entrypoint={})
     if not profile.command and not profile.flags:
@@ -145,15 +215,15 @@ def _fitted(profile: Profile, server: Server, *, keeps_model: bool, matrix_sets_
     return profile
 
 
-def _is_met(need: Need, cell: Cell, deployment: Deployment) -> bool:
+def _is_met(need: Need, cell: Cell, deployment: Deployment, own_targets: Set[str]) -> bool:
     settings = cell.settings
     match need.kind:
         case "env" | "optional_env":
             return need.name in settings.env or (need.name == "HF_TOKEN" and need.name in os.environ)
         case "env_file":
             return bool(settings.docker.env_file)
-        case "volume":
-            return any(Path(Mount.parse(each).target).is_relative_to(need.name) for each in settings.docker.volumes)
+        case "volume" | "cache":
+            return any(Path(target).is_relative_to(need.name) for target in own_targets)
     return need.kind == "tag" and deployment.has_own_versions
 
 
@@ -167,6 +237,7 @@ def _taken(deployment: Deployment) -> Iterator[str]:
         "": counted(flags, "flag"),
         "variables": " ".join(container.env),
         "GPUs": server.gpus or "none",
+        "the memory of": container.slice_bytes and container.slice,
         "memory": container.memory_bytes and format_size(container.memory_bytes),
         "shared memory": container.shm_bytes and format_size(container.shm_bytes),
         "ipc": container.ipc,

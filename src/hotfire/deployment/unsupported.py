@@ -1,0 +1,60 @@
+"""The servers that hotfire cannot yet run as production does. A plan for one would test something else."""
+
+import re
+from collections.abc import Mapping
+
+from hotfire.deployment.container import Container
+
+_AT_A_URL = "start both versions yourself, and name them under url"
+SEVERAL_NODES = f"it runs on several nodes, and hotfire starts one; {_AT_A_URL}"
+SPLIT = f"it splits prefill and decode over several servers, and hotfire starts one; {_AT_A_URL}"
+
+_HALF_OF_A_SPLIT = re.compile(
+    r"--disaggregation.mode[ =](prefill|decode)|kv_(producer|consumer)|--role[ =](Prefill|Decode)"
+    r"|--server.role[ =](?i:context|generation)|trtllm-serve disaggregated"
+)
+_ONE_OF_SEVERAL_NODES = re.compile(
+    r"--(nnodes|num.nodes)[ =](?!1\b)|--(data.parallel.(start.)?rank|node.rank)[ =](?!0\b)|--headless\b"
+    r"|--rpc[ =]|\bLLAMA_ARG_RPC=\S"
+)
+_GENERATES_NOTHING = re.compile(
+    r"--runner[ =]pooling|--(task|convert)[ =](embed\w*|classify|score|reward)|--is.embedding(?![\w-])"
+    r"|--(embeddings?|rerank(ing)?)(?![\w-])|\bLLAMA_ARG_(EMBEDDINGS|RERANKING)=(?i:1|true|on)"
+    r"|text-embeddings-inference|trtllm-serve embeddings"
+)
+_BUILT_FOR_OTHER_CARDS = re.compile(
+    r"\b(rocm|vulkan|gaudi|neuronx?|ascend|musa|sycl|xpu|tpu|hpu|server-intel)(?![a-z])"
+)
+
+
+def _as_a_line(container: Container, config: Mapping[str, str]) -> str:
+    words = [container.image or "", *(container.entrypoint or ()), *container.command]
+    words += (f"{name}={value}" for name, value in (container.env | dict(config)).items())
+    return " ".join(words)
+
+
+def _has_ranks_elsewhere(line: str) -> bool:
+    every = re.search(r"(?:--data.parallel.size|-dp)[ =](\d{1,6})", line)
+    local = re.search(r"(?:--data.parallel.size.local|-dpl)[ =](\d{1,6})", line)
+    return bool(every and local and int(local[1]) < int(every[1]))
+
+
+def is_half_of_a_split(container: Container) -> bool:
+    return bool(_HALF_OF_A_SPLIT.search(_as_a_line(container, {})))
+
+
+def why_unsupported(container: Container, config: Mapping[str, str]) -> str | None:
+    """The reason, with the way on. `config` is what the engine's own settings file sets."""
+    line = _as_a_line(container, config)
+    if _HALF_OF_A_SPLIT.search(line):
+        return SPLIT
+    if _ONE_OF_SEVERAL_NODES.search(line) or _has_ranks_elsewhere(line):
+        return SEVERAL_NODES
+    if sign := _GENERATES_NOTHING.search(line):
+        return f"it serves embeddings or reranking ({sign[0]}), and hotfire can only load a server that generates text"
+    # Vulkan also runs on NVIDIA's cards, and a host with those may pass /dev/dri as well.
+    build = _BUILT_FOR_OTHER_CARDS.search((container.image or "").lower())
+    other = container.other_accelerator or (build and f"a build for {build[0]}")
+    if other and not (container.cards and other.startswith(("/dev/dri", "a build for vulkan"))):
+        return f"it uses an accelerator that is not NVIDIA's ({other}), and hotfire leases only those; {_AT_A_URL}"
+    return None
