@@ -6,18 +6,49 @@ on:
   push:
     # Without this line, every tag would start it too.
     branches: ["**"]
-    # Add each file that your deployment reads or mounts.
-    paths: [hotfire.yaml]
 
 permissions: {}
 
+env:
+  # The gate tests a push only if one of these files or folders has changed. It says when the list lacks one.
+  HOTFIRE_WATCHED: |
+    hotfire.yaml
+  # On a branch, the commit at which it left the default branch. On that branch, the commit before the push.
+  HOTFIRE_AGAINST: ${{ github.ref_name != github.event.repository.default_branch && format('origin/{0}...', github.event.repository.default_branch) || !github.event.created && github.event.before || '' }}
+
+# A new push to a branch replaces the last. On the default branch, each push gets its own verdict.
 concurrency:
-  group: hotfire-gate-${{ github.ref }}
+  group: hotfire-gate-${{ github.ref_name == github.event.repository.default_branch && github.sha || github.ref }}
   cancel-in-progress: true
 
 jobs:
+  # With a filter on paths, a required check would never start, and the pull request would wait for ever.
+  changes:
+    name: Look for a change
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    outputs:
+      unchanged: ${{ steps.look.outputs.unchanged }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+      - id: look
+        name: Compare the watched files
+        shell: bash
+        run: |
+          mapfile -t watched < <(grep . <<<"$HOTFIRE_WATCHED")
+          if [ -n "$HOTFIRE_AGAINST" ] && git --literal-pathspecs diff --quiet "$HOTFIRE_AGAINST" -- "${watched[@]}"; then
+            echo "unchanged=true" >>"$GITHUB_OUTPUT"
+          fi
+
   gate:
     name: Test the candidates
+    needs: changes
+    # A skipped job counts as passed, so it also runs if that job has failed.
+    if: ${{ !cancelled() && needs.changes.outputs.unchanged != 'true' }}
     runs-on: [self-hosted, gpu]
     timeout-minutes: 360
     permissions:
@@ -34,14 +65,14 @@ jobs:
           source: ${{ vars.HOTFIRE_SOURCE }}
           args: |
             --gate
-            --against=${{ github.ref_name != github.event.repository.default_branch && format('origin/{0}', github.event.repository.default_branch) || !github.event.created && github.event.before || '' }}
+            --against=${{ env.HOTFIRE_AGAINST }}
             -nauto
 
   # The job that can write runs no engine, and not on your runner.
   comment:
     name: Comment on the pull request
     needs: gate
-    if: ${{ !cancelled() && github.ref_name != github.event.repository.default_branch }}
+    if: ${{ !cancelled() && needs.gate.result != 'skipped' && github.ref_name != github.event.repository.default_branch }}
     runs-on: ubuntu-latest
     permissions:
       contents: read

@@ -5,7 +5,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
+from hotfire.commands.init import scaffold
 from hotfire.errors import UserError
 from hotfire.matrix.plan import plan
 from hotfire.report.plan import plan_as_text
@@ -96,10 +98,133 @@ def test_a_list_of_versions_does_not_hide_a_new_tag(changed, named_by_a_search):
 
 
 def test_a_file_that_came_after_the_ref_is_not_the_baselines(changed, tmp_path):
-    (same,) = changed({"server": "services: {a: {image: 'x:${ITS_TAG:-1}'}}"}, {".env": "ITS_TAG=2"})[1].doubts
-    assert "starts just as it did at HEAD" in same
+    with pytest.raises(UserError, match=r"the image comes from ITS_TAG in \.env, which git does not hold"):
+        changed({"server": "services: {a: {image: 'x:${ITS_TAG:-1}'}}"}, {".env": "ITS_TAG=2"})
     commit(tmp_path)
     assert [cell.version for cell in plan([str(tmp_path / "matrix")], against="HEAD~1")] == ["1", "2"]
+
+
+def compose(service):
+    return f"services: {{llm: {{image: 'vllm/vllm-openai:v0.9.0', {service}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("server", "untracked", "words"),
+    [
+        (compose("command: 'a/b --max-model-len ${WINDOW:-9}'"), {".env": "WINDOW=5"}, r"hold WINDOW in \.env"),
+        (compose("command: a/b, env_file: vars"), {"vars": "A=1"}, "hold A in vars"),
+        (line(rest="a/b --chat-template /t", options="-v ./t.jinja:/t"), {"t.jinja": ""}, r"hold t\.jinja"),
+        (line(rest="a/b --seed $ITS_SEED"), {}, "hold the shell's ITS_SEED"),
+        (line("latest"), {}, "the tag latest moves"),
+    ],
+)
+def test_nothing_changed_is_not_said_of_what_git_cannot_see(changed, monkeypatch, server, untracked, words):
+    monkeypatch.setenv("ITS_SEED", "1")
+    with pytest.raises(UserError, match=words):
+        changed({"server": server}, untracked)
+
+
+def test_an_untracked_secret_does_not_keep_a_change_from_being_tested(changed):
+    then, now = (compose(f"command: a/b {flag}, env_file: vars") for flag in ("", "--enforce-eager"))
+    assert len(changed({"server": then}, {"server": now, "vars": "HF_TOKEN=x"})) == 2
+
+
+def test_nothing_changed_where_git_holds_it_all(changed, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "open-sesame")
+    server = compose("command: a/b, env_file: vars, environment: [HF_TOKEN]")
+    assert changed({"server": server, "vars": "A=1"}, {})[1].doubts == ("v0.9.0 starts just as it did at HEAD",)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "tested"),
+    [
+        ("[v0.7.0, v0.8.0]", "[v0.7.0, v0.8.0]", ["v0.9.0@HEAD", "v0.9.0"]),
+        ("[v0.9.0, v0.10.0]", "[v0.9.0, v0.10.0]", ["v0.9.0@HEAD", "v0.9.0"]),
+        ("[v0.8.0]", "[v0.7.0, v0.8.0, v0.10.0]", ["v0.9.0@HEAD", "v0.9.0", "v0.10.0"]),
+    ],
+)
+@pytest.mark.parametrize("change", [{"server": line(rest="a/b --seed 1", options="-v ./t:/t")}, {"t": "new"}])
+def test_a_changed_deployment_is_tested_on_the_tag_that_it_deploys(changed, change, then, now, tested):
+    before = {"server": line(options="-v ./t:/t"), "t": "old", "matrix": f"deployment: server\nversions: {then}"}
+    cells = changed(before, change | {"matrix": f"deployment: server\nversions: {now}"})
+    assert [cell.version for cell in cells] == tested
+
+
+def test_a_list_of_models_does_not_hide_a_new_model(changed):
+    cells = changed({"server": line(), "matrix": "deployment: server\nmodels: [a/b]"}, {"server": line(rest="a/c")})
+    assert [cell.model for cell in cells] == ["a/b", "a/c"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "now", "hidden"),
+    [
+        ("env: {A: 3}", line(rest="a/b --seed 1 --new", options="-e A=2"), "A"),
+        ("args: --seed 3", line(rest="a/b --seed 2 --new", options="-e A=1"), "--seed"),
+        ("image: vllm/vllm-openai:v0.9.0", line("v1", "a/b --seed 1 --new", "-e A=1"), "its image"),
+        ("memory: 1GiB", line(rest="a/b --seed 1", options="-e A=1 -m 9g"), "what changed"),
+    ],
+)
+def test_no_other_key_of_the_matrix_hides_a_change(changed, keys, now, hidden):
+    then = {"server": line(rest="a/b --seed 1", options="-e A=1"), "matrix": f"deployment: server\n{keys}"}
+    with pytest.raises(UserError, match=f"keys of the matrix replace {hidden};"):
+        changed(then, {"server": now})
+
+
+@pytest.mark.parametrize(
+    ("matrix", "words"),
+    [
+        ("command: sh serve.sh {port}", r"serve\.sh has changed"),
+        ("url: http://127.0.0.1:1", "git does not show what ran at"),
+        ("command: serve\npip: vllm", "the package vllm moves"),
+    ],
+)
+def test_a_server_is_not_compared_with_itself(changed, matrix, words):
+    with pytest.raises(UserError, match=words):
+        changed({"matrix": matrix, "serve.sh": "old"}, {"serve.sh": "new"})
+
+
+def test_a_process_gets_the_template_that_was_there(changed, tmp_path):
+    cells = changed({"matrix": "command: serve\nargs: --chat-template t.jinja", "t.jinja": "old"}, {"t.jinja": "new"})
+    assert [(tmp_path / cell.settings.args[1]).read_text() for cell in cells] == ["old", "new"]
+
+
+def test_a_file_that_git_would_not_export_is_read(changed):
+    cells = changed({"server": line(), ".gitattributes": "server export-ignore"}, {"server": line("v1")})
+    assert [cell.version for cell in cells] == ["v0.9.0", "v1"]
+
+
+def test_three_dots_mean_where_the_branch_left(tmp_path):
+    commit(tmp_path, matrix="deployment: server", server=line())
+    subprocess.run(["git", "branch", "early"], cwd=tmp_path, check=True)
+    commit(tmp_path, server=line("v0.10.0"))
+    subprocess.run("git branch upgraded && git switch -q early", shell=True, cwd=tmp_path, check=True)
+    commit(tmp_path, server=line(rest="a/b --seed 1"))
+    cells = plan([str(tmp_path / "matrix")], against="upgraded...")
+    assert [cell.version for cell in cells] == ["v0.9.0@upgraded", "v0.9.0"]
+
+
+def test_the_gate_says_which_file_it_does_not_watch(changed, monkeypatch):
+    monkeypatch.setenv("HOTFIRE_WATCHED", "matrix\nserver\n")
+    with pytest.raises(UserError, match="a change to vars would not start the gate"):
+        changed({"server": line(), "vars": "A=1"}, {"server": line(options="--env-file vars")})
+
+
+def test_init_watches_every_file_that_the_deployment_reads(tmp_path):
+    service = (
+        "command: a/b --config /etc/v.yaml, env_file: vars, volumes: ['./v.yaml:/etc/v.yaml', './t:/t', '/tmp:/x']"
+    )
+    commit(tmp_path, **{"compose.yaml": compose(service), "vars": "A=1", "v.yaml": "seed: 1", "t": ""})
+    list(scaffold(tmp_path, "vllm", {"deployment": "compose.yaml"}))
+    gate = yaml.safe_load((tmp_path / ".github/workflows/hotfire-gate.yml").read_text())
+    assert set(gate["env"]["HOTFIRE_WATCHED"].split()) >= {
+        "hotfire.yaml",
+        "compose.yaml",
+        ".env",
+        "vars",
+        "v.yaml",
+        "t",
+    }
+    assert "paths" not in gate[True]["push"]
 
 
 def test_the_baseline_gets_the_weights_that_were_there(changed):

@@ -56,12 +56,15 @@ def test_the_gate_follows_the_deployment_and_keeps_one_comment(repository, doubl
     (project.folder / "compose.yaml").write_text(compose % "")
     project.hotfire("init", "--from", "compose.yaml")
     gate = yaml.safe_load((project.folder / ".github/workflows/hotfire-gate.yml").read_text())
-    assert "compose.yaml" in gate[True]["push"]["paths"]
+    assert "compose.yaml" in gate["env"]["HOTFIRE_WATCHED"].split()
     repository.git(
         "update-ref", "refs/remotes/origin/main", set_up(repository, deployment="compose.yaml", command=None)
     )
     repository.git("switch", "--create", "renovate/llm")
     pull = api.add(api.pulls, head={"label": "acme:renovate/llm"})
+    (project.folder / "notes.txt").touch()
+    unrelated = repository.act("hotfire-gate", "push", ref="refs/heads/renovate/llm", after=repository.commit())
+    assert (unrelated.code, "Run hotfire" in unrelated.output, api.comments) == (0, False, []), unrelated
     for flag, code in (("--short-answers", 1), ("--token-delay 0.001", 0)):
         (project.folder / "compose.yaml").write_text(compose % flag)
         pull["head"]["sha"] = commit = repository.commit()

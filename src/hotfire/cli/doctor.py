@@ -18,8 +18,8 @@ def doctor(
 ) -> int:
     """Check this runner, and what a matrix needs of it. Exits 125 if something that is needed is missing."""
     from hotfire.host.runner_profile import choose_runner
-    from hotfire.matrix.cell import redactor_for
     from hotfire.matrix.plan import plan
+    from hotfire.matrix.secrets import redactor_for
     from hotfire.report.console import console, plain
 
     cells = plan(matrices, versions=versions, sets=sets, only=only, to_run=True, against=against) if matrices else []

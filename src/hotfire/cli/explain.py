@@ -22,7 +22,7 @@ def explain(good: str | None, bad: str | None, max_trials: int, as_json: bool, *
     from hotfire.commands.explain.explanation import Explanation, cells_to_explain
     from hotfire.commands.explain.lab import Lab
     from hotfire.commands.search_trials import open_trials
-    from hotfire.matrix.cell import redactor_for
+    from hotfire.matrix.secrets import redactor_for
     from hotfire.report.progress import showing_progress
 
     search = search_from(**shared)

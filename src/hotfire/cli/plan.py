@@ -35,13 +35,13 @@ def plan(
     from hotfire.host.runner_profile import load_runner
     from hotfire.load.prompt_file import describe_files
     from hotfire.matrix.plan import plan
-    from hotfire.probing.catalog import check_probe_files
     from hotfire.report.plan import plan_as_json, plan_as_text
+    from hotfire.run.preflight import check_probes
     from hotfire.run.shards import job_matrix
     from hotfire.text import inert
 
     cells = plan(matrices, versions=versions, sets=sets, only=only, to_run=True, against=against)
-    check_probe_files(cells)
+    check_probes(cells)
     files = describe_files(cells)
     for doubt in dict.fromkeys(doubt for cell in cells for doubt in cell.doubts):
         click.echo(inert(f"warning: {doubt}"), err=True)

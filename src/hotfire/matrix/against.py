@@ -1,40 +1,96 @@
 """`--against`: the matrix and its deployment at a git ref are the baseline of what stands now."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from hotfire.deployment.engine import split_image
+from hotfire.deployment.tree import TreeAt
+from hotfire.engines.versions import release_or_newest
+from hotfire.errors import UserError
+from hotfire.files import beside
 from hotfire.matrix.cell import Cell, rows_of
+from hotfire.matrix.document import Matrix
+from hotfire.matrix.edits import with_versions
 from hotfire.matrix.sameness import launch_text
-from hotfire.typed_yaml.nodes import Node
+from hotfire.typed_yaml.nodes import Node, Problems
+from hotfire.typed_yaml.read import parse_documents
 
 # These say how a server is tested and not what it is, so both sides have today's.
 _KEYS_OF_THE_TEST = ("workload", "limits", "timeouts", "probes", "repeat")
 
 
-def tested_as(now: Node, then: Node) -> Node:
+def as_it_was(document: Node, path: Path, tree: TreeAt, problems: Problems) -> Node:
+    """The matrix at the ref. A new one stands for itself, with the deployment of then or its first version."""
+    olds = parse_documents(tree.text(path), tree.name_of(path), problems) if tree.was_tracked(path) else []
+    name = document.entries.get("name")
+    named = (old for old in olds if not olds[1:] or (name and old.entries.get("name", old).value == name.value))
+    if old := next(named, None):
+        return _tested_as(document, old)
+    key = document.entries.get("deployment")
+    if not (key and tree.was_tracked(beside(path.absolute().parent, str(key.entries.get("file", key).value)))):
+        if len(listed := document.entries.get("versions", Node(None, document.place)).items) > 1:
+            return Node(document.entries | {"versions": listed[0]}, document.place)
+        raise UserError(f"--against {tree.ref}: neither {path} nor its deployment is in git there; name a later ref")
+    return _without(document, "versions")
+
+
+def deployment_has_changed(now: Matrix, old: Matrix, tree: TreeAt) -> bool:
+    if not (now.deployment and old.deployment):
+        return False
+    mounts = old.deployment.server.container.mounts
+    return now.deployment.launch != old.deployment.launch or any(tree.mounts(each) != [each] for each in mounts)
+
+
+def following_the_deployment(document: Node, was: Node, now: Matrix, old: Matrix) -> tuple[Node, Node]:
+    """The matrix of now and that of then, so that no list in them stands in for what a change has deployed."""
+    assert now.deployment and old.deployment  # noqa: PT018
+    if now.deployment.model and old.deployment.model and now.deployment.model != old.deployment.model:
+        document, was = _without(document, "models"), _without(was, "models")
+    image, old_image = (each.server.container.image or ":" for each in (now.deployment, old.deployment))
+    if image.endswith(":") or old_image.endswith(":"):
+        return document, was
+    if image != old_image or "@" in image:
+        return _without(document, "versions"), _without(was, "versions")
+
+    tag = split_image(image)[1]
+    known = {tag, *(layer.name for layer in old.versions)}
+    added = [layer.name for layer in now.versions if layer.name not in known]
+    newer = [name for name in added if release_or_newest(name) >= release_or_newest(tag)]
+    return with_versions(document, [tag, *newer]), with_versions(was, [tag])
+
+
+def _without(document: Node, key: str) -> Node:
+    return Node({name: node for name, node in document.entries.items() if name != key}, document.place)
+
+
+def _tested_as(now: Node, then: Node) -> Node:
     """The earlier matrix, with today's load."""
     keys = (*_KEYS_OF_THE_TEST, "name", "concurrency")
     kept = {key: node for key, node in then.entries.items() if key not in keys}
     return Node(kept | {key: now.entries[key] for key in keys if key in now.entries}, then.place)
 
 
-def paired(now: Sequence[Cell], then: Sequence[Cell], ref: str, *, own_versions: bool) -> list[Cell]:
-    """In each row, the last version of then is the baseline of the versions that are new, or else of the last one."""
+def paired(now: Sequence[Cell], then: Sequence[Cell], ref: str, *, only_new: bool) -> list[Cell]:
+    """In each row, the last version of then is the baseline of today's.
+
+    With `only_new`, those are the versions that are new, or else the last one.
+    """
     earlier = rows_of(then)
     by_row = {row[0].row: row for row in earlier}
     by_other_axes = {_without_model(row[0]): row for row in earlier} if len({cell.model for cell in then}) == 1 else {}
     cells = []
     for row in rows_of(now):
         old = by_row.get(row[0].row) or by_other_axes.get(_without_model(row[0])) or []
-        known = {cell.version for cell in old or then} if own_versions else set()
+        known = {cell.version for cell in old or then} if only_new else set()
         candidates = [cell for cell in row if cell.version not in known] or row[-1:]
         baseline = _as_baseline(old[-1], candidates, ref) if old else None
         cells += [baseline] if baseline else []
         for cell in candidates:
             reference = baseline.id if baseline else None
             if baseline and (launch_text(cell), cell.model) == (launch_text(baseline), baseline.model):
-                doubt = f"{cell.version} starts just as it did at {ref}; git does not see a change to an untracked file"
+                doubt = f"{cell.version} starts just as it did at {ref}"
                 cell = replace(cell, doubts=(*cell.doubts, doubt))
             cells.append(replace(cell, baseline_id=reference, is_baseline=False, baseline_is_excluded=not baseline))
     return cells

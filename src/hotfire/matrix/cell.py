@@ -1,7 +1,5 @@
 """A cell: one point of a matrix, with everything that a trial and its checks need to know."""
 
-import json
-import os
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -10,8 +8,14 @@ from msgspec.structs import replace
 from hotfire.engines.profile import Profile
 from hotfire.matrix.model import Model, ModelKind, locate_model
 from hotfire.matrix.settings import Limits, Settings
-from hotfire.redaction import Redactor, secrets_in
-from hotfire.vocabulary import Cause
+from hotfire.vocabulary import CHECKS, SHIPPED_PREFIX, Cause
+
+# The checks that a cause can fail. A failure of any other is a second fault.
+_FAILED_BY_A_DEATH = ("startup", "no_oom", "alive", "complete")
+_FAILED_BY = {
+    Cause.GPU_OOM: (*_FAILED_BY_A_DEATH, "gpu_memory"),
+    Cause.HOST_OOM: (*_FAILED_BY_A_DEATH, "host_memory"),
+}
 
 
 class KnownFailure(Struct, frozen=True):
@@ -24,7 +28,13 @@ class KnownFailure(Struct, frozen=True):
             raise ValueError("would excuse every failure; name the checks or the cause, as in checks: [complete]")
 
     def excuses(self, check: str, cause: Cause) -> bool:
-        return (not self.checks or check in self.checks) and self.cause in (None, cause)
+        if self.cause not in (None, cause):
+            return False
+        if self.checks:
+            return check in self.checks
+        # Only the user knows what their own check depends on.
+        is_own = check.removeprefix(SHIPPED_PREFIX) not in CHECKS
+        return is_own or check in _FAILED_BY.get(cause, _FAILED_BY_A_DEATH)
 
 
 class Deployed(Struct, frozen=True, kw_only=True):
@@ -41,6 +51,12 @@ class Deployed(Struct, frozen=True, kw_only=True):
     secret_names: tuple[str, ...] = ()
     # The engine finds its model by itself, as in its image.
     model_is_inner: bool = False
+    # It runs offline, from the cache that production has.
+    is_offline: bool = False
+    # The places in the container that the matrix's own docker.volumes mount. Every other mount is production's.
+    own_volumes: tuple[str, ...] = ()
+    # The files that it is read from, or would be if they were there.
+    files: tuple[str, ...] = ()
 
 
 class Cell(Struct, frozen=True, kw_only=True):
@@ -75,15 +91,34 @@ class Cell(Struct, frozen=True, kw_only=True):
     config: dict[str, str] = {}
     # Under --against, the model of the cells that it is the baseline of, where that has changed.
     row_model: str | None = None
+    # By name, the variables and flags whose values came from an env file or the like, and may not be shown.
+    secrets: dict[str, str] = {}
+    # In a stored plan: it starts otherwise than its baseline, which masked settings may no longer show.
+    differs_from_baseline: bool = False
 
     @property
     def located_model(self) -> Model:
         is_elsewhere = self.settings.url or (self.deployed and self.deployed.model_is_inner)
         return Model(ModelKind.NAME) if is_elsewhere else locate_model(self.model, self.folder)
 
+    def protects(self, target: str) -> bool:
+        """Whether the mount at this place is production's, and so must not change."""
+        return self.deployed is not None and target not in self.deployed.own_volumes
+
     @property
     def limits(self) -> Limits:
         return self.settings.limits
+
+    @property
+    def may_ask_for_logprobs(self) -> bool:
+        return self._allows(self.settings.probes.logprobs)
+
+    @property
+    def may_ask_for_grammars(self) -> bool:
+        return self._allows(self.settings.probes.grammars)
+
+    def _allows(self, setting: bool | None) -> bool:
+        return not self.settings.url if setting is None else setting
 
     @property
     def without_extra_starts(self) -> "Cell":
@@ -136,20 +171,3 @@ def rows_of(cells: Sequence[Cell]) -> list[list[Cell]]:
     for cell in cells:
         rows.setdefault(cell.row, []).append(cell)
     return list(rows.values())
-
-
-def redactor_for(cells: Sequence[Cell], *also: str) -> Redactor:
-    settings = (cell.settings for cell in cells)
-    launches = {(*(own.command or ()), *own.args, *own.pip_args, *own.pip, *own.conda) for own in settings}
-    secrets = {secret for words in launches for secret in secrets_in(words, {})}
-    secrets.update(secret for cell in cells if cell.settings.env for secret in secrets_in((), cell.settings.env))
-    for cell in cells:
-        secrets.update(secrets_in([word for pair in cell.config.items() for word in pair], {}) if cell.config else ())
-        secrets.update(
-            cell.settings.env.get(name, "") for name in (cell.deployed.secret_names if cell.deployed else ())
-        )
-        secrets.add(os.environ.get(cell.settings.api_key_env, "").strip() if cell.settings.api_key_env else "")
-    bodies = {json.dumps(body, ensure_ascii=False) for cell in cells if (body := cell.settings.workload.body)}
-    secrets.update(secrets_in(list(bodies), {}))
-    public = {name for cell in cells for name in (cell.profile.name, cell.matrix, cell.version, cell.model)}
-    return Redactor([*secrets, *also], public)

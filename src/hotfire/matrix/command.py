@@ -14,6 +14,7 @@ from hotfire.matrix.placeholders import fill
 from hotfire.redaction import flag_values
 
 CACHE_IN_CONTAINER = Path("/hotfire/cache")
+HUB_IN_CONTAINER = Path("/hotfire/hub")
 _MODELS_IN_CONTAINER = Path("/hotfire/models")
 
 
@@ -114,6 +115,11 @@ def chosen_port(cell: Cell, flags: GivenFlags | None = None) -> int | None:
     return int(ports[0]) if ports else None
 
 
+def hub_caches() -> Path:
+    """Holds hotfire's own cache of the hub, one for each that the host has."""
+    return cache_dir() / "hub"
+
+
 class WeightsMount(NamedTuple):
     source: Path
     target: Path
@@ -122,6 +128,9 @@ class WeightsMount(NamedTuple):
 
 def weights_mount(weights: Path) -> WeightsMount:
     """What to mount so that a container can read these weights, and where it then finds them."""
+    if weights.is_relative_to(hub_caches()):
+        cache = hub_caches().joinpath(*weights.relative_to(hub_caches()).parts[:2])
+        return WeightsMount(cache, HUB_IN_CONTAINER, HUB_IN_CONTAINER / weights.relative_to(cache))
     # A snapshot of the hub's cache is links into its repository's folder, which may link on to blobs that all share.
     real = weights.resolve() if os.access(f"{weights}/.", os.F_OK) else weights.parent.resolve() / weights.name
     if repository := next((folder for folder in real.parents if folder.name.startswith("models--")), None):

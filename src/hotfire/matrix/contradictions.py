@@ -15,7 +15,7 @@ Found = Iterator[tuple[str, str]]
 def contradictions(cell: Cell, stack: Stack) -> Found:
     if not stack.node("url"):
         yield from _of_source(cell, stack)
-        yield from _of_gpus(cell)
+        yield from _of_gpus(cell, stack)
         yield from _of_model(cell, stack)
     if not cell.profile.stream.completions_finish and not cell.settings.workload.is_chat:
         problem = f"{cell.title} sends no finish reason on completions, so a cut response would look complete"
@@ -46,7 +46,7 @@ def _of_source(cell: Cell, stack: Stack) -> Found:
         )
 
 
-def _of_gpus(cell: Cell) -> Found:
+def _of_gpus(cell: Cell, stack: Stack) -> Found:
     settings, limits = cell.settings, cell.limits
     if not cell.gpus and (limits.gpu_peak or limits.gpu_headroom):
         yield "limits", "a GPU limit is set, but the cell has no GPU; add gpus: 1"
@@ -56,7 +56,10 @@ def _of_gpus(cell: Cell) -> Found:
         problem = (
             f"{cell.title} sizes itself from the whole card, so filling a part of it would not act as a smaller one"
         )
-        yield "simulate_card_size", f"{problem}; remove simulate_card_size and use a card of that size"
+        fix = "remove simulate_card_size and use a card of that size"
+        if cell.deployed and (node := stack.node("simulate_card_size")) and node.place.source != cell.file:
+            fix = "the deployment gets only a slice of a GPU, so start both versions on one and name them under url"
+        yield "simulate_card_size", f"{problem}; {fix}"
 
 
 def _of_model(cell: Cell, stack: Stack) -> Found:

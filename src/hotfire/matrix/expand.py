@@ -13,8 +13,9 @@ from hotfire.engines.profile import Profile
 from hotfire.errors import UserError
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.contradictions import contradictions
-from hotfire.matrix.deployed import as_deployed
+from hotfire.matrix.deployed import as_deployed, unfaithful
 from hotfire.matrix.document import UNNAMED, Layer, Matrix
+from hotfire.matrix.inputs import with_named_files_of
 from hotfire.matrix.layers import Stack
 from hotfire.matrix.named_files import with_config, with_env_files, with_mounts_of
 from hotfire.matrix.placeholders import fill
@@ -207,24 +208,29 @@ class _Expansion:
             baseline_is_excluded=baseline_id is None and version is not matrix.versions[0],
             known_failures=tuple(known for when, known in matrix.known_failures if self._picks(when, axes, release)),
         )
-        cell = self._completed(cell, matrix_sets_gpus=stack.node("gpus") is not self._deployed.keys.get("gpus"))
+        cell = self._completed(cell, stack)
         for key, message in contradictions(cell, stack):
             node = stack.node(key)
             self._problems.add(node.place if node else matrix.places.get(key, matrix.place), message)
         return cell
 
-    def _completed(self, cell: Cell, *, matrix_sets_gpus: bool) -> Cell:
+    def _completed(self, cell: Cell, stack: Stack) -> Cell:
         """The cell with what its deployment and its files add. One that is already running takes none of that."""
         deployment, tree = self._matrix.deployment, self._matrix.tree
         if cell.settings.url:
             return replace(
                 cell, gpus=0, settings=Settings(**{key: getattr(cell.settings, key) for key in _KEYS_OF_A_URL})
             )
+        matrix_sets_gpus, matrix_sets_image = (
+            stack.node(key) is not self._deployed.keys.get(key) for key in ("gpus", "image")
+        )
         cell = with_env_files(cell, tree)
         if deployment:
-            cell = as_deployed(cell, deployment, matrix_sets_gpus=matrix_sets_gpus)
+            cell = as_deployed(cell, deployment, matrix_sets_gpus=matrix_sets_gpus, matrix_sets_image=matrix_sets_image)
+            if why := unfaithful(cell, deployment, matrix_sets_image=matrix_sets_image):
+                self._problems.add(deployment.server.container.place, why)
         cell = with_config(cell, tree, matrix_sets_gpus=matrix_sets_gpus or bool(deployment))
-        return with_mounts_of(cell, tree) if isinstance(tree, TreeAt) else cell
+        return with_named_files_of(with_mounts_of(cell, tree), tree) if isinstance(tree, TreeAt) else cell
 
     def _profile(self, stack: Stack, values: dict[str, str], release: str) -> Profile:
         try:

@@ -5,13 +5,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hotfire.deployment.config_file import on_the_host, read_config
-from hotfire.deployment.container import Mount
+from hotfire.deployment.container import Mount, Outside
 from hotfire.deployment.engine import Flags
+from hotfire.deployment.shared_services import joins_production
 from hotfire.deployment.tree import Tree
 from hotfire.files import beside
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.document import UNNAMED
 from hotfire.matrix.model import ModelKind
+from hotfire.matrix.secrets import with_secrets
 
 _CONFIG_IN_CONTAINER = "/hotfire/config"
 
@@ -21,7 +23,12 @@ def with_env_files(cell: Cell, tree: Tree) -> Cell:
     env: dict[str, str] = {}
     for name in cell.settings.docker.env_file:
         env |= tree.variables(beside(cell.folder, name), expand=False)
-    return replace(cell, settings=replace(cell.settings, env=env | cell.settings.env)) if env else cell
+    if not env:
+        return cell
+    # Such a file is most often production's own.
+    env = {name: value for name, value in env.items() if not joins_production(name, value)}
+    outside = {name: Outside(value) for name, value in env.items()}
+    return with_secrets(replace(cell, settings=replace(cell.settings, env=env | cell.settings.env)), outside)
 
 
 def with_config(cell: Cell, tree: Tree, *, matrix_sets_gpus: bool) -> Cell:
@@ -30,7 +37,7 @@ def with_config(cell: Cell, tree: Tree, *, matrix_sets_gpus: bool) -> Cell:
     args = Flags(settings.args, {})
     if not (profile.config_flags and (name := args.get(profile.config_flags))):
         return cell
-    mounted = on_the_host(name, _mounts(cell)) if settings.image else None
+    mounted = on_the_host(name, mounts_of(cell)) if settings.image else None
     path = mounted or beside(cell.folder, name)
     if not mounted and tree.has(path):
         inner = f"{_CONFIG_IN_CONTAINER}/{path.name}"
@@ -61,13 +68,13 @@ def with_mounts_of(cell: Cell, tree: Tree) -> Cell:
         if old.source != str(weights) and not untracked:
             cell = replace(cell, model=old.source, row_model=cell.model)
     docker, volumes = cell.settings.docker, list[str]()
-    for volume, mount in zip(docker.volumes, _mounts(cell), strict=True):
+    for volume, mount in zip(docker.volumes, mounts_of(cell), strict=True):
         then = tree.mounts(mount)
         volumes += [volume] if then == [mount] else map(str, then)
     return replace(cell, settings=replace(cell.settings, docker=replace(docker, volumes=tuple(volumes))))
 
 
-def _mounts(cell: Cell) -> list[Mount]:
+def mounts_of(cell: Cell) -> list[Mount]:
     mounts = map(Mount.parse, cell.settings.docker.volumes)
     return [
         each._replace(source=str(beside(cell.folder, each.source))) if _is_path(each.source) else each

@@ -8,8 +8,8 @@ from pathlib import Path
 from hotfire.deployment.tree import Tree, TreeAt
 from hotfire.engines.versions import is_range
 from hotfire.errors import UserError
-from hotfire.files import beside, bundled
-from hotfire.matrix.against import paired, tested_as
+from hotfire.files import bundled
+from hotfire.matrix.against import as_it_was, deployment_has_changed, following_the_deployment, paired
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.document import Matrix, read_matrix
 from hotfire.matrix.edits import with_setting, with_versions
@@ -17,9 +17,10 @@ from hotfire.matrix.expand import expand, refuse_too_many_cells
 from hotfire.matrix.placeholders import fill_node
 from hotfire.matrix.sameness import repeated_versions
 from hotfire.matrix.selector import read_selector
+from hotfire.matrix.unseen_changes import why_not_tested
 from hotfire.text import suggest
 from hotfire.typed_yaml.nodes import Node, Place, Problems
-from hotfire.typed_yaml.read import parse_documents, read_documents
+from hotfire.typed_yaml.read import read_documents
 
 
 def plan(
@@ -37,7 +38,7 @@ def plan(
     The commands give `to_run`, which makes it a problem too if two versions would run the same thing.
     """
     problems = Problems()
-    read, earlier = [], {}
+    read, earlier, changed_deployments = [], {}, set()
 
     def matrix_of(document: Node, path: Path, tree: Tree, versions: str | None) -> Matrix:
         for assignment in sets:
@@ -56,13 +57,13 @@ def plan(
                 problems.add(document.place, "this file holds several matrices; give each a name")
             now = matrix_of(document, path, Tree(), versions)
             if then:
-                was = _as_it_was(document, path, then, problems)
+                was = as_it_was(document, path, then, problems)
                 old = matrix_of(was, path, then, None)
-                # A list of versions must not stand in for the image that a change has put into the deployment.
-                if _image_of(old) != _image_of(now) and _image_of(old) and _image_of(now):
-                    now = matrix_of(_without_versions(document), path, Tree(), versions)
-                    old = matrix_of(_without_versions(was), path, then, None)
-                earlier[now.name] = old
+                if deployment_has_changed(now, old, then):
+                    changed_deployments.add(now.name)
+                    document, was = following_the_deployment(document, was, now, old)
+                    now, old = matrix_of(document, path, Tree(), versions), matrix_of(was, path, then, None)
+                earlier[now.name] = old, then
             read.append(now)
     refuse_too_many_cells(read)
     cells: list[Cell] = []
@@ -75,8 +76,12 @@ def plan(
         if not expanded and matrix.exclude:
             problems.add(matrix.place, "exclude leaves no cell; narrow its selectors")
         if against is not None:
-            at_ref = expand(earlier[matrix.name], problems, named=len(read) > 1)
-            expanded = paired(expanded, at_ref, against, own_versions=versions is None)
+            old, then = earlier[matrix.name]
+            has_changed = matrix.name in changed_deployments
+            at_ref = expand(old, problems, named=len(read) > 1)
+            expanded = paired(expanded, at_ref, then.ref, only_new=versions is None and not has_changed)
+            if to_run and (why := why_not_tested(matrix, old, expanded, then, has_changed=has_changed)):
+                problems.add(matrix.place, f"--against {then.ref}: {why}")
         elif to_run:
             _refuse_repeated_versions(matrix, expanded, problems)
         cells += expanded
@@ -85,29 +90,6 @@ def plan(
     if count > 1:
         raise UserError(f"{read[0].place}: two cells would both be called {repeated!r}; rename a value")
     return _select(cells, only) if only else cells
-
-
-def _as_it_was(document: Node, path: Path, tree: TreeAt, problems: Problems) -> Node:
-    """The matrix at the ref. A new one stands for itself, with the deployment of then or its first version."""
-    olds = parse_documents(tree.text(path), tree.name_of(path), problems) if tree.was_tracked(path) else []
-    name = document.entries.get("name")
-    named = (old for old in olds if not olds[1:] or (name and old.entries.get("name", old).value == name.value))
-    if old := next(named, None):
-        return tested_as(document, old)
-    key = document.entries.get("deployment")
-    if not (key and tree.was_tracked(beside(path.absolute().parent, str(key.entries.get("file", key).value)))):
-        if len(listed := document.entries.get("versions", Node(None, document.place)).items) > 1:
-            return Node(document.entries | {"versions": listed[0]}, document.place)
-        raise UserError(f"--against {tree.ref}: neither {path} nor its deployment is in git there; name a later ref")
-    return _without_versions(document)
-
-
-def _without_versions(document: Node) -> Node:
-    return Node({key: node for key, node in document.entries.items() if key != "versions"}, document.place)
-
-
-def _image_of(matrix: Matrix) -> str | None:
-    return matrix.deployment.server.container.image if matrix.deployment else None
 
 
 def _refuse_repeated_versions(matrix: Matrix, cells: Sequence[Cell], problems: Problems) -> None:

@@ -218,6 +218,10 @@ class Probes(Struct, frozen=True):
     skip: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     strict: bool = False
+    # Whether to ask for logprobs, and for output that a grammar constrains. Either has killed servers with
+    # speculative decoding, so by default only an engine that hotfire starts is asked.
+    logprobs: bool | None = None
+    grammars: bool | None = None
 
 
 def _parse_volume(text: str) -> str:

@@ -1,0 +1,130 @@
+"""Finds where `--against` would test a server against itself, though it may have changed."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from hotfire.deployment.container import Outside
+from hotfire.deployment.engine import split_image
+from hotfire.deployment.server import Server
+from hotfire.deployment.tree import TreeAt
+from hotfire.matrix.cell import Cell
+from hotfire.matrix.document import Matrix
+from hotfire.matrix.inputs import all_inputs, mounted, named_files, value_files
+from hotfire.matrix.sameness import launch_text
+from hotfire.redaction import flag_values
+from hotfire.redaction.names import is_secret_name
+
+# The gate's workflow lists in it the paths whose change makes it run.
+WATCHED = "HOTFIRE_WATCHED"
+_MOVING_TAG = re.compile(r"(latest|nightly|main|master|dev|edge|stable|server)(-[a-z]{2,}\d{0,3})*")
+_PINNED = re.compile(r"(?<![<>!~])=|/|\.whl$")
+_OF_ANY_SHELL = ("HOME", "PWD", "USER", "UID", "GID")
+_NO_SETTINGS = (".log", ".jsonl", ".gguf", ".safetensors", ".bin")
+
+
+Pairs = Sequence[tuple[Cell, Cell]]
+
+
+def why_not_tested(now: Matrix, old: Matrix, cells: Sequence[Cell], tree: TreeAt, *, has_changed: bool) -> str | None:
+    """Why these pairs would not test the change, with the fix. `has_changed` is about the deployment."""
+    by_id = {cell.id: cell for cell in cells}
+    pairs = [(cell, by_id[cell.baseline_id]) for cell in cells if cell.baseline_id]
+    if unwatched := next(_unwatched(cells, tree), None):
+        return f"a change to {unwatched} would not start the gate; add it to {WATCHED} in the gate's workflow"
+    if not pairs:
+        return None
+    if why := _why_both_get_todays(now, pairs, tree):
+        return why
+
+    is_same = all((launch_text(cell), cell.model) == (launch_text(before), before.model) for cell, before in pairs)
+    if has_changed and now.deployment and old.deployment:
+        hidden = next(_hidden_changes(now.deployment.server, old.deployment.server, pairs), None)
+        if hidden or is_same:
+            what = hidden or "what changed"
+            return f"{now.deployment.file} has changed, but keys of the matrix replace {what}; remove those keys"
+    return _why_not_surely_the_same(now, pairs[0][0], tree) if is_same else None
+
+
+def _why_both_get_todays(now: Matrix, pairs: Pairs, tree: TreeAt) -> str | None:
+    """What the baseline cannot be given as it was."""
+    for cell, baseline in pairs:
+        if cell.settings.url and cell.settings.url == baseline.settings.url:
+            return f"git does not show what ran at {cell.settings.url}; name two servers, and run without --against"
+    for baseline in {baseline.version: baseline for _, baseline in pairs if not baseline.settings.image}.values():
+        if script := next((path for path in named_files(baseline) if tree.current(path) != path), None):
+            return (
+                f"{script.name} has changed, and both sides would run today's; keep the old one under another name, "
+                "and give each its own version in the matrix"
+            )
+    in_image = now.deployment.server.container.outside_in_image if now.deployment else {}
+    if _have_one_image(pairs) and (origin := next(_not_in_git(in_image, tree), None)):
+        return (
+            f"the image comes from {origin}, which git does not hold, so both sides would get today's; "
+            "list both tags under versions, and run without --against"
+        )
+    return None
+
+
+def _have_one_image(pairs: Pairs) -> bool:
+    return all(cell.settings.image == baseline.settings.image for cell, baseline in pairs)
+
+
+def _hidden_changes(server: Server, before: Server, pairs: Pairs) -> Iterator[str]:
+    """What the deployment has changed, and both sides get alike all the same."""
+    cell, baseline = pairs[0]
+    if server.container.image != before.container.image and cell.settings.image and _have_one_image(pairs):
+        yield "its image"
+    for name, value in server.container.env.items():
+        if value != before.container.env.get(name) and cell.settings.env.get(name) == baseline.settings.env.get(name):
+            yield name
+    new, old, given, was_given = (
+        dict(flag_values(words)) for words in (server.args, before.args, cell.settings.args, baseline.settings.args)
+    )
+    for flag in new.keys() & old.keys():
+        if new[flag] != old[flag] and given.get(flag) == was_given.get(flag):
+            yield flag
+
+
+def _why_not_surely_the_same(now: Matrix, cell: Cell, tree: TreeAt) -> str | None:
+    outside = now.deployment.server.container.outside if now.deployment else {}
+    if origins := [*_not_in_git(outside, tree), *_files_not_in_git(cell, tree)]:
+        return (
+            f"nothing that git holds has changed, and git does not hold {origins[0]}, so it cannot show that both "
+            "sides are the same; commit that, or write the old and the new value as two versions of the matrix"
+        )
+    image = cell.settings.image
+    moving = [f"the package {spec}" for spec in (*cell.settings.pip, *cell.settings.conda) if not _PINNED.search(spec)]
+    if image and "@" not in image and _MOVING_TAG.fullmatch(tag := split_image(image)[1]):
+        moving.append(f"the tag {tag}")
+    if moving:
+        return (
+            f"{moving[-1]} moves, so git does not show what ran then; pin it to a release or a digest, and commit that"
+        )
+    return None
+
+
+def _not_in_git(variables: Mapping[str, Outside], tree: TreeAt) -> Iterator[str]:
+    for name, each in variables.items():
+        if each.file and tree.is_unknown_to_git(each.file):
+            yield f"{name} in {each.file.name}"
+        # A key or a token decides who gets in, and not how the engine runs.
+        elif not each.file and name not in _OF_ANY_SHELL and not is_secret_name(name):
+            yield f"the shell's {name}"
+
+
+def _files_not_in_git(cell: Cell, tree: TreeAt) -> Iterator[str]:
+    others = (path for path in (*mounted(cell), *named_files(cell)) if path.suffix not in _NO_SETTINGS)
+    for path in (*value_files(cell), *filter(tree.is_in_repository, others)):
+        if path.is_file() and tree.is_unknown_to_git(path):
+            yield path.name
+
+
+def _unwatched(cells: Sequence[Cell], tree: TreeAt) -> Iterator[str]:
+    """In the gate's workflow, the tracked files that the test depends on and that its list lacks."""
+    watched = [line.strip() for line in os.environ.get(WATCHED, "").splitlines() if line.strip()]
+    paths = {path for cell in cells if watched and not cell.is_baseline for path in all_inputs(cell)}
+    for name in filter(None, map(tree.tracked_name, sorted(paths))):
+        if not any(Path(name).is_relative_to(each) for each in watched):
+            yield name
