@@ -3,10 +3,11 @@
 Usage: python -m benchmarks.speed_odds [RUNS]
 """
 
+import itertools
 import sys
 
 from tests.project import DATA
-from tests.speed_simulation import simulate, simulate_stored
+from tests.speed_simulation import simulate, simulate_stored, simulate_two_speeds
 
 CELLS = 50
 
@@ -17,15 +18,19 @@ def main(runs=10_000):
         for times in (1, 1.05, 1.3, 1.5, 2):
             seen = simulate(name, times, runs if times == 1 else runs // 10)
             print(
-                f"{name}, {times} times: fails {seen['fail']:.2%}, too noisy {seen['skip']:.1%}, "
+                f"{name}, {times} times: fails {seen['fail']:.2%}, unknown {seen['unknown']:.1%}, "
                 f"looks slow {seen['suspected']:.0%}, {seen['starts']:.1f} extra starts"
             )
             if times == 1:
                 alarm = 1 - (1 - seen["fail"]) ** CELLS
                 print(f"  {CELLS} such cells: {alarm:.1%} of runs fail, {CELLS * seen['starts']:.0f} extra starts")
-        for stored in (1, 5):
-            shares = (f"{t} times {simulate_stored(name, t, stored, runs // 5)['fail']:.1%}" for t in (1, 1.5, 2, 3))
-            print(f"{name}, against {stored} stored, fails: {', '.join(shares)}")
+        for stored, times in itertools.product((1, 5), (1, 1.5, 2, 3)):
+            seen = simulate_stored(name, times, stored, runs // 5)
+            print(f"{name}, {times} times, {stored} stored: fails {seen['fail']:.1%}, unknown {seen['unknown']:.1%}")
+    seen = simulate_two_speeds(0.5, runs)
+    print(
+        f"equal, each launch fast or 3 times slower by chance: fails {seen['fail']:.1%}, unknown {seen['unknown']:.1%}"
+    )
 
 
 if __name__ == "__main__":

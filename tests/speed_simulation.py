@@ -93,12 +93,29 @@ def simulate(name, times, runs, seed=0):
     return Counter({key: count / runs for key, count in seen.items()})
 
 
+def simulate_two_speeds(slow_share, runs, seed=0):
+    """The share of each verdict for equal versions whose every launch is, by chance, three times slower."""
+    rng, seen = random.Random(seed), Counter()
+    for _ in range(runs):
+        noise = (slowed(each, 3) if rng.random() < slow_share else each for each in launches("quiet", rng))
+        seen[compare(noise.__next__, noise.__next__)[0].verdict.value] += 1
+    return Counter({key: count / runs for key, count in seen.items()})
+
+
+def compare_with_stored(stored, now):
+    """The finding and the extra starts, where `now` gives the version's next launch."""
+    records, record = [record_of(each, is_baseline=True, is_stored=True) for each in stored], record_of(now())
+    while (finding := judge_slowdown(record, records[0], records)).wants_round:
+        record = replace(record, speed_rounds=(*record.speed_rounds, Round(Relaunch(now()))))
+    return finding, record.extra_starts
+
+
 def simulate_stored(name, times, stored_launches, runs, seed=0):
     """The share of each verdict against a stored baseline."""
     rng, seen = random.Random(seed), Counter()
     for _ in range(runs):
-        then = launches(name, rng)
-        stored = [record_of(next(then), is_baseline=True, is_stored=True) for _ in range(stored_launches)]
-        record = record_of(slowed(next(launches(name, rng)), times))
-        seen[judge_slowdown(record, stored[0], stored).verdict.value] += 1
+        then, now = launches(name, rng), launches(name, rng)
+        stored = [next(then) for _ in range(stored_launches)]
+        finding, starts = compare_with_stored(stored, lambda now=now: slowed(next(now), times))
+        seen.update({finding.verdict.value: 1, "starts": starts})
     return Counter({key: count / runs for key, count in seen.items()})

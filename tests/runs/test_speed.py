@@ -1,11 +1,12 @@
 """Slowdowns and noise, with engines that really start. test_speed_rules.py has the rules on records."""
 
 import json
+import shutil
 import signal
 
 import pytest
 
-from tests.project import DOUBLE, assert_outcome, failed, patched_hotfire, scenarios, wait_until
+from tests.project import DOUBLE, ROOT, assert_outcome, failed, patched_hotfire, scenarios, wait_until
 
 CONFIRMING = {"speed_starts": 20}
 PACE = "--token-delay 0.01 --prefill-delay 0.15"
@@ -86,6 +87,14 @@ def test_the_order_alternates_and_repeats_share_their_extra_starts(project):
     assert len(order) == 4 + run.cell("new")["extra_starts"]
 
 
+def test_a_copy_of_the_shipped_checks_confirms_a_slowdown_under_pytest(project):
+    copy = shutil.copytree(ROOT / "suites", project.folder / "suites")
+    workload = {"requests": 2, "prompt_tokens": 32, "max_tokens": 4}
+    matrix = project.write(versions=scenarios(old="", new="--token-delay 0.06"), workload=workload, limits=CONFIRMING)
+    run = project.pytest(copy / "test_speed.py", "--matrix", matrix)
+    assert (run.code, failed(run.cell("new"))) == (1, {"speed"}), run
+
+
 def test_no_extra_start_where_speed_is_not_asked_for(project):
     assert pair(project, "--token-delay 0.05", "-k", "not speed").code == 0
     assert started(project) == ["old", "new"]
@@ -132,8 +141,8 @@ def test_a_stored_baseline_is_not_started_again(project):
     project.program = AS_IF_ALONE
     project.run("--out", "stored", versions=["old"], args="--token-delay 0.01", concurrency=4, workload=SHORT)
     run = pair(project, "--token-delay 0.1", "--baseline", "stored")
-    assert "(1 launch against 1)" in speed(run.cell("new"))[1], run
-    assert (run.code, started(project)) == (1, ["old", "new"])
+    assert "launches against 1)" in speed(run.cell("new"))[1], run
+    assert (run.code, started(project).count("old")) == (1, 1)
 
 
 def test_versions_that_ran_apart_are_compared_as_stored_ones_are(project):
@@ -160,7 +169,7 @@ def test_a_throttled_card_is_not_the_engines_fault(project, add_cards):
     (add_cards(project, 24_000).folder / "0.hot").touch()
     run = pair(project, "--token-delay 0.05", gpus=1, args="--token-delay 0.01 --gpu-mib 500")
     verdict, message = speed(run.cell("new"))
-    assert (run.code, verdict) == (0, "skip"), run
+    assert (run.code, verdict) == (125, "unknown"), run
     assert "GPU 0 was throttled by heat" in message
     assert "throttled by heat" in run.stdout
 

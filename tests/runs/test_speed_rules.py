@@ -10,7 +10,16 @@ from hotfire.judge.speed.caps import judge_caps
 from hotfire.judge.speed.comparison import judge_slowdown
 from hotfire.records.load import Latency, Timing
 from hotfire.records.speed import Relaunch, Round
-from tests.speed_simulation import compare, record_of, scaled, simulate, simulate_stored, slowed
+from tests.speed_simulation import (
+    compare,
+    compare_with_stored,
+    record_of,
+    scaled,
+    simulate,
+    simulate_stored,
+    simulate_two_speeds,
+    slowed,
+)
 
 USUAL = Timing(
     responses=32,
@@ -28,6 +37,7 @@ USUAL = Timing(
 TWICE, INSTANT = slowed(USUAL, 2), slowed(USUAL, 0.1)
 HOT, SATURATED = {"throttled": "GPU 0 was throttled by heat"}, {"driver_was_bottleneck": True}
 ERRATIC = [slowed(USUAL, times) for times in (2, 3, 0.6, 2.5, 0.7)]
+NOISY = [slowed(USUAL, times) for times in (1.6, 1.6, 0.8, 1.5, 0.9)]
 
 
 def cycle(launches):
@@ -53,6 +63,7 @@ def test_students_t_against_its_table(share, degrees, value):
 
 
 BRISK = replace(slowed(USUAL, 0.03), tokens=128)
+ALONE = replace(USUAL, peak_open=1, peak_streaming=1, tokens_per_s=48)
 QUEUES = replace(USUAL, peak_streaming=4, first_token=Latency(2, 2.5, 3), token_time=scaled(USUAL.token_time, 0.3))
 CASES = {
     "the same": (USUAL, USUAL, {}, "pass", 0, ""),
@@ -71,8 +82,9 @@ CASES = {
     "0.6 ms against 1.1 ms four times": (BRISK, [*[slowed(BRISK, 1.9)] * 4, *[BRISK] * 9], {}, "pass", 12, ""),
     "0.6 ms against 1.1 ms always": (BRISK, slowed(BRISK, 1.9), {}, "fail", 10, "5 launches each"),
     "slow at first": (USUAL, [TWICE, *[USUAL] * 9], {}, "pass", 4, ""),
-    "one outlier among slow ones": (USUAL, [TWICE, TWICE, INSTANT, *[TWICE] * 9], {}, "fail", 10, ""),
-    "erratic": (USUAL, ERRATIC, {"speed_starts": 8}, "skip", 8, "too noisy to tell"),
+    "one outlier among slow ones": (USUAL, [TWICE, TWICE, INSTANT, *[TWICE] * 9], {}, "fail", 18, ""),
+    "erratic": (USUAL, ERRATIC, {"speed_starts": 8}, "unknown", 8, "too noisy to tell"),
+    "noisy, and no slower by the best estimate": (USUAL, NOISY, {"speed_starts": 8}, "pass", 8, ""),
     "erratic under a limit": (
         USUAL,
         ERRATIC,
@@ -92,23 +104,27 @@ CASES = {
         6,
         "2 s to the first token (p95)",
     ),
-    "a hot card": (USUAL, replace(TWICE, **HOT), {}, "skip", 6, "throttled by heat"),
+    "a hot card": (USUAL, replace(TWICE, **HOT), {}, "unknown", 6, "throttled by heat"),
     "a hot card under a limit": (USUAL, replace(TWICE, **HOT), {"throughput_drop": 0.1}, "unknown", 6, "cooling"),
     "hot only at first": (USUAL, [replace(TWICE, **HOT), *[USUAL] * 9], {}, "pass", 4, ""),
-    "a hot baseline hides nothing": (replace(USUAL, **HOT), USUAL, {}, "skip", 0, "may be faster than it looked"),
-    "a saturated driver": (USUAL, replace(TWICE, **SATURATED), {}, "skip", 6, "the load driver"),
+    "a hot baseline hides nothing": (replace(USUAL, **HOT), USUAL, {}, "unknown", 6, "may be faster than it looked"),
+    "a baseline that was hot at first": ([replace(USUAL, **HOT), *[USUAL] * 9], USUAL, {}, "pass", 2, ""),
+    "a slowdown behind a hot baseline": ([replace(TWICE, **HOT), *[USUAL] * 9], TWICE, {}, "fail", 6, ""),
+    "a saturated driver": (USUAL, replace(TWICE, **SATURATED), {}, "unknown", 6, "the load driver"),
     "slower than a saturated baseline": (replace(USUAL, **SATURATED), TWICE, {}, "fail", 6, ""),
-    "shorter answers": (USUAL, replace(USUAL, tokens=40, tokens_per_s=300), {}, "skip", 0, "40 tokens against 128"),
-    "shorter answers that look faster": (
-        USUAL,
-        replace(USUAL, tokens=40),
-        {"throughput_drop": 0.1},
-        "unknown",
-        0,
-        "did other work",
-    ),
+    "shorter answers": (USUAL, replace(USUAL, tokens=40, tokens_per_s=300), {}, "pass", 0, ""),
     "shorter answers and slow prefill": (USUAL, replace(TWICE, tokens=40), {}, "fail", 6, "prefill is 2.0 times"),
-    "longer prompts": (USUAL, replace(TWICE, prompt_tokens=600), {}, "skip", 0, "600 tokens in a prompt"),
+    "a longer template": (USUAL, replace(slowed(USUAL, 1.25), prompt_tokens=320), {}, "pass", 0, ""),
+    "a longer template, and twice as slow": (USUAL, replace(TWICE, prompt_tokens=286), {}, "fail", 6, "decoding is"),
+    "prompts twice as long, and slow decoding": (
+        ALONE,
+        replace(slowed(ALONE, 2), prompt_tokens=512),
+        {},
+        "fail",
+        6,
+        "decoding is 2.0",
+    ),
+    "longer answers, and twice as slow": (USUAL, replace(TWICE, tokens=200), {}, "fail", 6, "decoding is 2.0"),
     "batches what was queued": (QUEUES, USUAL, {}, "pass", 0, ""),
     "queues what was batched": (USUAL, QUEUES, {}, "fail", 6, "the first token under load"),
     "the runner breaks": (USUAL, [TWICE, *[Relaunch(trouble="no GPU")] * 9], {}, "unknown", 6, "no GPU"),
@@ -122,30 +138,47 @@ def test_a_comparison(before, now, limits, verdict, starts, words):
     finding, taken = compare(cycle(before), cycle(now), **limits)
     assert (finding.verdict, taken) == (verdict, starts), finding
     assert words in finding.message
-    assert finding.warnings or verdict != "skip"
 
 
 @pytest.mark.parametrize(
-    ("stored", "now", "verdict"),
+    ("stored", "now", "verdict", "starts"),
     [
-        ([USUAL], USUAL, "pass"),
-        ([USUAL], slowed(USUAL, 1.8), "skip"),
-        ([USUAL], slowed(USUAL, 60 / 28), "fail"),
-        ([USUAL] * 5, slowed(USUAL, 1.8), "fail"),
-        (ERRATIC, slowed(USUAL, 4), "skip"),
-        ([USUAL], replace(slowed(USUAL, 3), others_cpu_share=0.5), "skip"),
-        ([USUAL], replace(slowed(USUAL, 3), **HOT), "skip"),
+        ([USUAL], USUAL, "pass", 0),
+        ([USUAL], [slowed(USUAL, 1.7), USUAL], "pass", 1),
+        ([USUAL], slowed(USUAL, 1.7), "unknown", 3),
+        ([USUAL], slowed(USUAL, 60 / 28), "fail", 1),
+        ([USUAL], [slowed(USUAL, 5), USUAL], "pass", 1),
+        ([USUAL] * 5, slowed(USUAL, 1.8), "fail", 1),
+        (ERRATIC, slowed(USUAL, 4), "unknown", 3),
+        ([USUAL], replace(slowed(USUAL, 15), others_cpu_share=0.9), "unknown", 3),
+        ([USUAL], [replace(slowed(USUAL, 3), others_cpu_share=0.5), slowed(USUAL, 3)], "fail", 1),
+        ([USUAL], replace(slowed(USUAL, 3), **HOT), "unknown", 3),
     ],
 )
-def test_against_a_stored_baseline(stored, now, verdict):
-    records = [record_of(each, is_baseline=True, is_stored=True) for each in stored]
-    assert judge_slowdown(record_of(now), records[0], records).verdict == verdict
+def test_against_a_stored_baseline(stored, now, verdict, starts):
+    finding, taken = compare_with_stored(stored, cycle(now))
+    assert (finding.verdict, taken) == (verdict, starts), finding
 
 
 def test_another_processor_is_not_compared():
     stored = record_of(USUAL, is_baseline=True, is_stored=True)
     stored = replace(stored, environment=replace(stored.environment, cpu="a faster one"))
-    assert judge_slowdown(record_of(slowed(USUAL, 5)), stored).verdict == "skip"
+    assert judge_slowdown(record_of(slowed(USUAL, 5)), stored).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("times", "verdict"), [(1, "pass"), (5, "unknown")])
+def test_a_local_version_never_fails_against_a_url_and_passes_only_if_it_is_no_slower(times, verdict):
+    before, launch = record_of(USUAL, is_baseline=True), slowed(USUAL, times)
+    before = replace(
+        before, cell=replace(before.cell, settings=replace(before.cell.settings, url="http://127.0.0.1:1"))
+    )
+    finding = judge_slowdown(replace(record_of(launch), speed_rounds=(Round(Relaunch(launch)),) * 3), before)
+    assert (finding.verdict, finding.wants_round) == (verdict, False)
+    assert "their hardware may differ" in finding.message + "".join(finding.warnings)
+
+
+def test_launches_that_are_fast_or_slow_by_chance_rarely_fail():
+    assert simulate_two_speeds(0.5, 600)["fail"] < 0.015
 
 
 def test_rounds_with_another_baseline_do_not_count():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from hotfire import interruption
-from hotfire.judge.comparable import unlike_conditions
+from hotfire.judge.comparable import bore_a_like_load, unlike_conditions
 from hotfire.judge.speed.caps import judge_caps
 from hotfire.judge.speed.comparison import judge_slowdown, rounds_against
 from hotfire.judge.speed.ratios import goes_first
@@ -44,14 +44,14 @@ def _baseline_of(trial: Trial, order: Order) -> Record | None:
 
 
 def _wants(timed: Timed, record: Record, order: Order) -> tuple[bool, bool]:
-    """Whether the comparison asks for another round, and whether a limit of the version's own does."""
+    """Whether another round with the baseline is asked for, and whether any round is."""
     if not record.served_whole_load:
         return False, False
+    findings = [judge_caps(record)] if timed.by_caps else []
     baseline = _baseline_of(timed.trial, order) if timed.by_baseline else None
-    findings = []
-    if baseline and baseline.has_load_figures and not unlike_conditions(record, baseline):
-        findings.append(judge_slowdown(record, baseline))
-    return any(each.wants_round for each in findings), timed.by_caps and judge_caps(record).wants_round
+    if baseline and bore_a_like_load(baseline, record) and not unlike_conditions(record, baseline):
+        findings.append(judge_slowdown(record, baseline, order.fixed_baseline_of(timed.trial)))
+    return any(each.wants_baseline for each in findings), any(each.wants_round for each in findings)
 
 
 def confirm(timed: Timed, order: Order) -> Ended:
@@ -64,8 +64,8 @@ def confirm(timed: Timed, order: Order) -> Ended:
             shutil.rmtree(context.folder.speed_path(trial.cell), ignore_errors=True)
         while True:
             context.folder.write(record, context.redactor)
-            with_baseline, alone = _wants(timed, record, order)
-            if not (with_baseline or alone):
+            with_baseline, is_wanted = _wants(timed, record, order)
+            if not is_wanted:
                 break
             another = _round(trial, record, order, with_baseline=with_baseline)
             record = replace(record, speed_rounds=(*record.speed_rounds, another))
@@ -132,6 +132,9 @@ def _summary(record: Record) -> Relaunch:
     load, failure = record.load, record.failure
     if record.trouble:
         return Relaunch(trouble=record.trouble)
+    # What is wrong with a baseline must not keep its fix from being timed.
+    if record.cell.is_baseline and record.served_most_of_load and load and load.timing:
+        return Relaunch(load.timing)
     if failure:
         return Relaunch(failure=": ".join(filter(None, [failure.cause, failure.evidence])))
     if record.served_whole_load and load and load.timing:

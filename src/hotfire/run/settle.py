@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from hotfire.judge.outcome import CheckOutcome
-from hotfire.judge.retrials import Retrial, may_ask_for_retrials, retrials, second_try
+from hotfire.judge.retrials import Retrial, may_ask_for_retrials, retrials, second_try, unfinished_probes
 from hotfire.records.folder import Trial
 from hotfire.run.order import Order
 from hotfire.run.relaunch import Timed, is_in_doubt
@@ -22,6 +22,10 @@ class Judge(Protocol):
     @property
     def timed(self) -> Mapping[str, Timed]:
         """By id, the trials whose speed it is to judge."""
+
+    @property
+    def probed(self) -> Set[str]:
+        """The ids of the trials whose answers or API it is to judge."""
 
     def preview(self, trial_id: str) -> Sequence[CheckOutcome]:
         """How a trial's checks turn out on the records as they are now. Nobody is told."""
@@ -52,6 +56,8 @@ def settle(order: Order, judge: Judge, workers: int) -> Generator[str, None, Non
             for case in (case for case in cases if case.needs.isdisjoint(scheduler.pending)):
                 if again := _second_tries(case, order) or (case.can_be_retried and _retrials(case, order, judge)):
                     scheduler.add_again(again)
+                elif unfinished := _unfinished_probes(case, order, judge):
+                    scheduler.add_probes(unfinished)
                 elif doubts := _doubts(case, order, judge):
                     scheduler.add_rounds(doubts)
                 else:
@@ -91,6 +97,17 @@ def _second_tries(case: _Case, order: Order) -> list[Retrial]:
         if record and record.suspicion and baseline and (before := order.records.of(baseline)):
             again.append(second_try(trial, record, before))
     return list(filter(None, again))
+
+
+def _unfinished_probes(case: _Case, order: Order, judge: Judge) -> list[Trial]:
+    unfinished = {}
+    for trial in (order.trials[name] for name in case.trial_ids if name in judge.probed):
+        record, baseline = order.records.of(trial), order.baseline_of(trial)
+        if record and baseline and (before := order.records.of(baseline)):
+            for each in unfinished_probes(record, before):
+                died = trial if each is record else baseline
+                unfinished[died.id] = died
+    return list(unfinished.values())
 
 
 def _doubts(case: _Case, order: Order, judge: Judge) -> list[Timed]:

@@ -6,12 +6,20 @@ from hotfire.judge.speed.figures import figures_for, sets_a_comparison
 from hotfire.judge.speed.finding import MOST_SPOILED, Finding, awaiting_round, failure_in, handicap, neighbours
 from hotfire.judge.speed.ratios import LEAST_TO_CLEAR, far_beyond_noise
 from hotfire.judge.speed.readings import Pair, Reading, describe, read_all, suspects_in, values_of
-from hotfire.judge.speed.work import traded_for_waiting, unequal_work, whole_timing
+from hotfire.judge.speed.work import (
+    describe_unequal_work,
+    for_equal_work,
+    traded_for_waiting,
+    whole_timing,
+)
 from hotfire.records.load import Timing
 from hotfire.records.record import Record
 from hotfire.records.speed import Round
+from hotfire.text import counted
 from hotfire.vocabulary import Verdict
 
+_MOST_STARTS_ALONE = 3
+_OTHER_HARDWARE = "one version runs at a url and one on this host, so their hardware may differ"
 _LOST_CACHE = "A new prompt is no slower, so look at its prompt cache: it may be off, or smaller, by default now"
 
 
@@ -47,49 +55,51 @@ class _Comparison:
         self._timing_of = _warm_timing if _warm_timing(record) and _warm_timing(baseline) else whole_timing
 
     def judge(self) -> Finding:
-        if bool(self._record.cell.settings.url) != bool(self._baseline.cell.settings.url):
-            return self._cannot_tell(
-                "one version runs at a url and one on this host, so their hardware differs", warns=False
-            )
         now, before = whole_timing(self._record), whole_timing(self._baseline)
         if now is None or before is None:
-            return self._cannot_tell("the speed of complete responses could not be measured", warns=False)
+            if self._record.cell.settings.workload.disconnect == 1:
+                return Finding(Verdict.SKIP, "every client hung up, as workload.disconnect asks")
+            return Finding(Verdict.UNKNOWN, "the speed of complete responses could not be measured")
         if self._timing_of is whole_timing:
             self._figures = {name: each for name, each in self._figures.items() if each.set_by}
             if not self._figures:
                 return Finding(Verdict.SKIP, "a record is from a release without default limits for speed")
-        first = Pair(self._timing_of(self._record) or now, self._timing_of(self._baseline) or before)
-        unequal, traded = unequal_work(now, before), traded_for_waiting(*first)
-        is_users = any(self._figures[name].set_by for name in unequal.figures if name in self._figures)
-        left_out = {*unequal.figures, *traded.figures}
-        self._figures = {name: each for name, each in self._figures.items() if name not in left_out}
+
+        first = _pair(self._timing_of(self._record) or now, self._timing_of(self._baseline) or before)
+        traded = traded_for_waiting(*first)
+        self._figures = {name: each for name, each in self._figures.items() if name not in traded.figures}
         finding = self._judge_from(first)
-        if finding.verdict is Verdict.PASS and unequal.why:
-            why = f"{self._subject} did other work, so not all of its speed was compared: {unequal.why}"
-            return Finding(Verdict.UNKNOWN, why) if is_users else Finding(Verdict.SKIP, why, (why,))
-        return finding._replace(warnings=(*finding.warnings, traded.why)) if traded.why else finding
+        caveats = [traded.why] if traded.why else []
+        if unequal := describe_unequal_work(now, before):
+            caveats.append(f"its speed was compared token for token, since {unequal}")
+        return finding._replace(warnings=(*finding.warnings, *caveats))
+
+    @property
+    def _is_on_other_hardware(self) -> bool:
+        return bool(self._record.cell.settings.url) != bool(self._baseline.cell.settings.url)
+
+    @property
+    def _can_start_again(self) -> bool:
+        is_current = _warm_timing(self._record) is not None
+        return is_current and bool(self._limits.speed_starts) and not self._record.cell.baseline_ran_apart
 
     def _judge_from(self, first: Pair) -> Finding:
-        suspects = suspects_in(self._figures, first)
         rounds = rounds_against(self._record, self._baseline)
-        cell = self._record.cell
-        if not rounds and (self._baseline.cell.is_stored or cell.baseline_ran_apart or not self._limits.speed_starts):
-            return self._without_rounds(first)
-        if not suspects:
-            return self._unless_flattered(first)
-        if _warm_timing(self._record) is None:
-            return self._without_rounds(first)
-        return self._by_rounds(rounds, suspects)
+        can_pair = self._can_start_again and not (self._baseline.cell.is_stored or self._is_on_other_hardware)
+        if not (rounds or can_pair):
+            return self._against_fixed_launches(first)
+        suspects = suspects_in(self._figures, first)
+        if not suspects and not handicap(first.before):
+            return Finding(Verdict.PASS)
+        return self._by_rounds(rounds, suspects, handicap(first.before))
 
-    def _unless_flattered(self, first: Pair) -> Finding:
-        if excuse := handicap(first.before):
-            return self._cannot_tell(f"{self._baseline.cell.version} may be faster than it looked, since {excuse}")
-        return Finding(Verdict.PASS)
+    def _by_rounds(self, rounds: Sequence[Round], suspects: Mapping[str, Reading], flattery: str | None) -> Finding:
+        """The first pair is no evidence here: it was picked for looking slow, and may have filled caches on disk.
 
-    def _by_rounds(self, rounds: Sequence[Round], suspects: Mapping[str, Reading]) -> Finding:
-        """The first pair is no evidence here: it was picked for looking slow, and may have filled caches on disk."""
+        `flattery` is what slowed the baseline in that pair.
+        """
         pairs = [
-            Pair(each.own.timing, each.baseline.timing)
+            _pair(each.own.timing, each.baseline.timing)
             for each in rounds
             if each.own.timing and each.baseline and each.baseline.timing
         ]
@@ -105,50 +115,86 @@ class _Comparison:
         readings = read_all(self._figures, in_favour)
         doubts = {name: readings.get(name, first) for name, first in suspects.items() if _in_doubt(readings.get(name))}
         doubts = over | {name: each for name, each in readings.items() if each.is_over} | doubts
-        if not doubts:
+        if not doubts and in_favour:
             return Finding(Verdict.PASS)
-        suspicion = f"{self._subject}: it looks as if {next(iter(doubts.values())).phrase}"
+
+        suspicion = f"{self._subject}: the baseline may be faster than it looked"
+        if doubts:
+            suspicion = self._suspicion(doubts)
         if len(rounds) - min(len(against), len(in_favour)) >= MOST_SPOILED:
-            return self._spoiled(rounds, suspicion, doubts)
+            return _spoiled(rounds, suspicion)
         if self._record.extra_starts + 2 <= self._limits.speed_starts:
-            return awaiting_round(suspicion)
-        busy = neighbours([timing for pair in pairs for timing in pair]) if pairs else None
-        fix = f"{busy}; stop them" if busy else "send more requests"
-        return self._cannot_tell(f"too noisy to tell. {suspicion}; {fix}, or raise limits.speed_starts", doubts)
+            return awaiting_round(suspicion, with_baseline=True)
+        return _by_best_estimate(suspicion, doubts, pairs) if in_favour else _too_noisy(suspicion, flattery)
 
-    def _spoiled(self, rounds: Sequence[Round], suspicion: str, doubts: Mapping[str, Reading]) -> Finding:
-        launches = [launch for each in rounds for launch in (each.own, each.baseline) if launch]
-        if trouble := next((launch.trouble for launch in launches if launch.trouble), None):
-            return Finding(Verdict.UNKNOWN, f"{suspicion}, and the runner could not confirm that: {trouble}")
-        failures = (f"the baseline failed when started again ({each.failure})" for each in launches if each.failure)
-        why = next(filter(None, (*(handicap(launch.timing) for launch in launches), *failures)))
-        return self._cannot_tell(f"{suspicion}, but {why}", doubts)
+    def _suspicion(self, doubts: Mapping[str, Reading]) -> str:
+        return f"{self._subject}: it looks as if {next(iter(doubts.values())).phrase}"
 
-    def _without_rounds(self, first: Pair) -> Finding:
-        """One launch against stored ones. Only a change far beyond their noise fails."""
-        if where := _other_processor(self._record, self._baseline):
-            return self._cannot_tell(f"{self._baseline.cell.version} ran on {where}", warns=False)
+    def _against_fixed_launches(self, first: Pair) -> Finding:
+        """Against a baseline that cannot be started in turn with it. Only a change far beyond the noise fails.
+
+        Noise only ever slows a launch, so the version's fastest one speaks for it.
+        """
+        baseline, rounds = self._baseline.cell.version, self._record.speed_rounds
+        if not self._is_on_other_hardware and (where := _other_processor(self._record, self._baseline)):
+            return Finding(Verdict.UNKNOWN, f"{baseline} ran on {where}; run both versions on one runner")
         timings = (self._timing_of(each) for each in self._stored if each.has_load_figures)
         stored = [timing for timing in timings if timing and not handicap(timing)] or [first.before]
-        # A runner that was busier this time explains some of a slowdown.
-        free_then = 1 - min(each.others_cpu_share for each in stored)
-        allowance = max(1, free_then / max(0.1, 1 - first.now.others_cpu_share))
-        over, far = {}, {}
-        for name, each in read_all(self._figures, [Pair(first.now, timing) for timing in stored]).items():
-            if each.is_over:
-                over[name] = each._replace(ratio=each.ratio._replace(pairs=1))
-                noise = far_beyond_noise(values_of(each.figure, stored), each.figure.usual_spread) * allowance
-                if each.ratio.estimate > noise or _warm_timing(self._record) is None:
-                    far[name] = over[name]
+        again = (for_equal_work(each.own.timing, first.before) for each in rounds if each.own.timing)
+        launches = [first.now, *again]
+
+        over = self._over_in_every_launch(launches, stored)
+        is_confirmed = len(launches) > 1 or not self._can_start_again
+        if is_confirmed and not self._is_on_other_hardware and self._is_far_beyond_noise(over, launches, stored):
+            return self._fail(over, f" ({counted(len(launches), 'launch', 'launches')} against {len(stored)})")
+        if failure := failure_in(rounds, self._record):
+            return failure
         if not over:
-            return self._unless_flattered(first._replace(before=stored[0]))
-        suspicion = f"{self._subject}: it looks as if {next(iter(over.values())).phrase}"
-        if excuse := handicap(first.now):
-            return self._cannot_tell(f"{suspicion}, but {excuse}", over)
-        if far:
-            return self._fail(over, f" (1 launch against {len(stored)})")
+            return self._unless_flattered(stored[0])
+
+        suspicion = self._suspicion(over)
+        if self._can_start_again and len(rounds) < _MOST_STARTS_ALONE:
+            return awaiting_round(suspicion)
+        if self._is_on_other_hardware:
+            fix = "run both at a url or both here, or set limits.speed_starts: 0 to leave speed out"
+            return Finding(Verdict.UNKNOWN, f"{suspicion}, but {_OTHER_HARDWARE}; {fix}")
+        if excuse := handicap(launches[-1]):
+            return Finding(Verdict.UNKNOWN, f"{suspicion}, but {excuse}")
         fix = "run both versions in one run" if self._limits.speed_starts else "raise limits.speed_starts"
-        return self._cannot_tell(f"too noisy to tell. {suspicion}, as one launch may by chance; {fix}", over)
+        return _too_noisy(suspicion, fix)
+
+    def _over_in_every_launch(self, launches: Sequence[Timing], stored: Sequence[Timing]) -> dict[str, Reading]:
+        by_launch = [read_all(self._figures, [Pair(launch, timing) for timing in stored]) for launch in launches]
+        over = {}
+        for name in by_launch[0]:
+            best = min((each[name] for each in by_launch if name in each), key=lambda each: each.ratio.estimate)
+            if best.is_over:
+                over[name] = best._replace(ratio=best.ratio._replace(pairs=1))
+        return over
+
+    def _is_far_beyond_noise(
+        self, over: Mapping[str, Reading], launches: Sequence[Timing], stored: Sequence[Timing]
+    ) -> bool:
+        if not (fair := [launch for launch in launches if not handicap(launch)]):
+            return False
+        if _warm_timing(self._record) is None:
+            return True
+        # A runner that was busier this time explains some of a slowdown.
+        free_then, free_now = (1 - min(each.others_cpu_share for each in timings) for timings in (stored, fair))
+        allowance = max(1, free_then / max(0.1, free_now))
+        return any(
+            each.ratio.estimate > far_beyond_noise(values_of(each.figure, stored), each.figure.usual_spread) * allowance
+            for each in over.values()
+        )
+
+    def _unless_flattered(self, before: Timing) -> Finding:
+        if excuse := handicap(before):
+            return Finding(
+                Verdict.UNKNOWN, f"{self._baseline.cell.version} may be faster than it looked, since {excuse}"
+            )
+        if self._is_on_other_hardware:
+            return Finding(Verdict.PASS, warnings=(f"it is no slower than its baseline, but {_OTHER_HARDWARE}",))
+        return Finding(Verdict.PASS)
 
     def _fail(self, over: Mapping[str, Reading], how: str = "") -> Finding:
         sentences = [f"{self._subject}: {describe(over, how)}"]
@@ -158,12 +204,32 @@ class _Comparison:
             sentences.append("hotfire bisect finds the change; limits.slowdown accepts it")
         return Finding(Verdict.FAIL, ". ".join(sentences))
 
-    def _cannot_tell(self, why: str, doubts: Mapping[str, Reading] | None = None, *, warns: bool = True) -> Finding:
-        """`unknown` if a limit of the user's is at stake. A skip is easily missed, so it comes with a warning."""
-        figures = [each.figure for each in doubts.values()] if doubts else self._figures.values()
-        if any(figure.set_by for figure in figures):
-            return Finding(Verdict.UNKNOWN, why)
-        return Finding(Verdict.SKIP, why, (f"speed was not judged: {why}",) if warns else ())
+
+def _pair(now: Timing, before: Timing) -> Pair:
+    return Pair(for_equal_work(now, before), before)
+
+
+def _too_noisy(suspicion: str, fix: str | None) -> Finding:
+    return Finding(Verdict.UNKNOWN, f"too noisy to tell. {suspicion}; {fix or 'raise limits.speed_starts'}")
+
+
+def _by_best_estimate(suspicion: str, doubts: Mapping[str, Reading], pairs: Sequence[Pair]) -> Finding:
+    """The verdict once the starts have run out."""
+    if not any(each.would_show(each.ratio.plain_mean) for each in doubts.values()):
+        warning = "its speed is within the limit by the best estimate, though limits.speed_starts ran out in the noise"
+        return Finding(Verdict.PASS, warnings=(warning,))
+    busy = neighbours([timing for pair in pairs for timing in pair])
+    fix = f"{busy}; stop them" if busy else "send more requests"
+    return _too_noisy(suspicion, f"{fix}, or raise limits.speed_starts")
+
+
+def _spoiled(rounds: Sequence[Round], suspicion: str) -> Finding:
+    launches = [launch for each in rounds for launch in (each.own, each.baseline) if launch]
+    if trouble := next((launch.trouble for launch in launches if launch.trouble), None):
+        return Finding(Verdict.UNKNOWN, f"{suspicion}, and the runner could not confirm that: {trouble}")
+    failures = (f"the baseline failed when started again ({each.failure})" for each in launches if each.failure)
+    why = next(filter(None, (*(handicap(launch.timing) for launch in launches), *failures)))
+    return Finding(Verdict.UNKNOWN, f"{suspicion}, but {why}")
 
 
 def _in_doubt(reading: Reading | None) -> bool:

@@ -19,11 +19,13 @@ class Finding(NamedTuple):
     warnings: tuple[str, ...] = ()
     # Another round would be run now. Until it has been, the verdict is `unknown`.
     wants_round: bool = False
+    # That round would start the baseline too.
+    wants_baseline: bool = False
 
 
-def awaiting_round(suspicion: str) -> Finding:
+def awaiting_round(suspicion: str, *, with_baseline: bool = False) -> Finding:
     message = f"{suspicion}, and the run ended before fresh starts could confirm that; go on with --resume"
-    return Finding(Verdict.UNKNOWN, message, wants_round=True)
+    return Finding(Verdict.UNKNOWN, message, wants_round=True, wants_baseline=with_baseline)
 
 
 def handicap(timing: Timing | None) -> str | None:

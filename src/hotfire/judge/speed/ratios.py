@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hotfire.judge.chance import t_quantile
+from hotfire.judge.chance import binomial_tail, t_quantile
 
 # One-sided.
 _SURE_TO_FAIL = 0.995
@@ -24,6 +24,9 @@ _SPREAD_WHEN_BUSY = 0.3
 # A pair counts as at most this far from the median, in logarithms.
 _OUTLIER = 0.5
 _FAR = 3
+# One version's launches are this far apart only if it has two speeds.
+_TWO_SPEEDS = 2.3
+_LUCK = 0.02
 
 
 class Ratio(NamedTuple):
@@ -34,6 +37,8 @@ class Ratio(NamedTuple):
     limit: float
     # Of its logarithm.
     error: float
+    # With every pair at its full weight.
+    plain_mean: float
 
     @classmethod
     def of(cls, ratios: Sequence[float], limit: float, usual_spread: float, busy_share: float = 0.0) -> "Ratio":
@@ -46,7 +51,8 @@ class Ratio(NamedTuple):
         # Whoever sets a tight limit has a steady runner.
         assumed = usual_spread * min(_ASSUMED_SHARE, _TIGHTNESS * math.log(limit)) + _SPREAD_WHEN_BUSY * busy_share
         squares = sum((each - mean) ** 2 for each in logs) + _ASSUMED_PAIRS * assumed**2
-        return cls(math.exp(mean), len(logs), limit, math.sqrt(squares / (len(logs) - 1 + _ASSUMED_PAIRS) / len(logs)))
+        error = math.sqrt(squares / (len(logs) - 1 + _ASSUMED_PAIRS) / len(logs))
+        return cls(math.exp(mean), len(logs), limit, error, statistics.geometric_mean(ratios))
 
     def bound(self, confidence: float) -> float:
         """The true ratio is under this, with that confidence."""
@@ -70,6 +76,18 @@ class Ratio(NamedTuple):
     @property
     def is_cleared(self) -> bool:
         return self.pairs >= LEAST_TO_CLEAR and self.estimate <= self.limit and self.highest < self.limit**1.5
+
+
+def may_be_luck(launches: Sequence[Sequence[float]], limit: float) -> bool:
+    """Whether a version has shown two speeds, and too few of these pairs speak against it to rule out luck.
+
+    Where each launch is fast or three times slower by chance, most pairs can speak against an equal version. Their
+    mean then looks sure, since it takes the others for outliers.
+    """
+    if all(max(own) < _TWO_SPEEDS * min(own) for own in zip(*launches, strict=True)):
+        return False
+    against = sum(now > limit * before for now, before in launches)
+    return binomial_tail(against, len(launches), 0.5) > _LUCK
 
 
 def goes_first(round_number: int) -> bool:

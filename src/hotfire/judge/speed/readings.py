@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hotfire.judge.speed.figures import Figure
-from hotfire.judge.speed.ratios import Ratio
+from hotfire.judge.speed.ratios import Ratio, may_be_luck
 from hotfire.records.load import Timing
 
 _CLOCK_S = 1e-5
@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     before_s: float
     # One of the baseline's launches, for the size of the work.
     work: Timing
+    may_be_luck: bool = False
 
     def would_show(self, ratio: float) -> bool:
         """Whether that ratio is over the limit, by enough for a person to notice."""
@@ -38,7 +39,8 @@ class Reading(NamedTuple):
     @property
     def is_confirmed(self) -> bool:
         is_large = self.figure.is_large(self.before_s, self.ratio.estimate, self.work.tokens)
-        return self.ratio.is_confirmed and (is_large or self.ratio.pairs >= _LEAST_TO_FAIL_IF_SMALL)
+        has_enough_pairs = is_large or self.ratio.pairs >= _LEAST_TO_FAIL_IF_SMALL
+        return self.ratio.is_confirmed and has_enough_pairs and not self.may_be_luck
 
     @property
     def phrase(self) -> str:
@@ -68,7 +70,7 @@ def read_all(figures: Mapping[str, Figure], pairs: Sequence[Pair]) -> dict[str, 
         if both := [values for pair in pairs if len(values := values_of(figure, pair)) == 2]:
             ratio = Ratio.of([now / before for now, before in both], figure.limit, figure.usual_spread, busy_share)
             before_s = statistics.geometric_mean(before for _, before in both)
-            readings[name] = Reading(figure, ratio, before_s, pairs[0].before)
+            readings[name] = Reading(figure, ratio, before_s, pairs[0].before, may_be_luck(both, figure.limit))
     return readings
 
 
