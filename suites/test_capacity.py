@@ -1,10 +1,16 @@
-"""Engines fill the card with KV cache, so more overhead shows as a smaller cache at the same peak."""
+"""The version takes requests as long as its baseline does, and has as large a KV cache.
+
+Engines fill the card with KV cache, so more overhead shows as a smaller cache at the same peak.
+"""
 
 import pytest
 
 from hotfire.checks import (
+    BaselineFailed,
     Cell,
+    Failed,
     Record,
+    Warn,
     format_size,
     measured,
     needs_host,
@@ -22,10 +28,35 @@ def logged_units(cell: Cell) -> set[str]:
     return {unit for unit in UNITS if getattr(cell.profile.figures, unit)}
 
 
+def started_baseline(record: Record, baseline: Record | None) -> Record:
+    """These sizes are set at start-up, so it does not matter what became of the baseline's load."""
+    if baseline is None:
+        pytest.skip("there is no baseline")
+    if record.failure or not record.started or not baseline.started:
+        require_whole_load(record)
+    if not baseline.started:
+        raise BaselineFailed(f"the baseline {baseline.cell.version} did not start")
+    return baseline
+
+
+def test_capacity__context(cell: Cell, record: Record, hotfire_baseline: Record | None, hotfire_warn: Warn) -> None:
+    baseline = started_baseline(record, hotfire_baseline)
+    now, before, old = record.capacity.context_tokens, baseline.capacity.context_tokens, baseline.cell.version
+    if not before:
+        pytest.skip("the baseline does not state its context")
+    if not now:
+        unknown(f"{cell.title} does not state its context, as {old} does, so it may have shrunk")
+    shrunk = f"{cell.title} has a context of {now:,} tokens, {1 - now / before:.0%} less than the {before:,} of {old}"
+    if now < before * (1 - cell.limits.capacity_drop):
+        raise Failed("context", f"{shrunk}, over capacity_drop of {cell.limits.capacity_drop:.0%}")
+    if now < before:
+        hotfire_warn(shrunk)
+
+
 @only_if(logged_units, "this engine's version does not log the size of its KV cache")
 @needs_host
-def test_capacity__against_baseline(cell: Cell, record: Record, baseline_for_any_load: Record) -> None:
-    require_host(baseline := baseline_for_any_load)
+def test_capacity__against_baseline(cell: Cell, record: Record, hotfire_baseline: Record | None) -> None:
+    require_host(baseline := started_baseline(record, hotfire_baseline))
     if not logged_units(cell) & logged_units(baseline.cell):
         pytest.skip("the baseline's version does not log the size of its KV cache")
     for unit, show in UNITS.items():

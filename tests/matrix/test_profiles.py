@@ -6,6 +6,8 @@ import re
 import msgspec
 import pytest
 
+from hotfire.diagnosis.figures import read_capacity
+from hotfire.diagnosis.settings import read_settings
 from hotfire.engines.catalog import engine_names, load_profile
 from hotfire.matrix.command import build_command, chosen_port
 from hotfire.matrix.plan import plan
@@ -114,3 +116,35 @@ def test_a_users_profile_is_one_file(tmp_path):
 def test_a_mistake_in_a_profile_names_its_line(tmp_path):
     (tmp_path / "bad.yaml").write_text("command: own-server\nhelth: /up\n")
     assert problems_of(tmp_path, "engine: bad.yaml\nmodels: a/b").startswith("bad.yaml:2: unknown key 'helth'")
+
+
+@pytest.mark.parametrize(("release", "first"), [("0.10.2", "--help"), ("0.11.0", "--help=all")])
+def test_vllm_is_asked_for_all_of_its_help(release, first):
+    assert load_profile("vllm", release).help_flags[0] == first
+
+
+def test_all_of_sglangs_settings_are_read():
+    line = "server_args=ServerArgs(" + ", ".join(f"setting_{number}=1" for number in range(600)) + ")"
+    assert len(read_settings(line.encode(), load_profile("sglang").settings.lines)) == 600
+
+
+@pytest.mark.parametrize(
+    ("engine", "log", "tokens"),
+    [
+        (
+            "vllm",
+            "Initializing an LLM engine (v0.4.2) with config: model='a', max_seq_len=4096, download_dir=None",
+            4096,
+        ),
+        ("sglang", "max_total_num_tokens=99, chunked_prefill_size=8, context_len=32768", 32768),
+        ("lmdeploy", "updated backend_config=TurbomindEngineConfig(tp=1, session_len=8192, max_batch_size=128)", 8192),
+        ("lmdeploy", "`session_len` truncated to 640.\nupdated backend_config=Config(session_len=8192)", 640),
+        (
+            "tensorrt-llm",
+            "[TRT-LLM] [I] max_seq_len=8224, max_num_requests=8\nmax_seq_len=4097, max_num_requests=8",
+            4097,
+        ),
+    ],
+)
+def test_the_context_is_read_from_the_log(engine, log, tokens):
+    assert read_capacity(log.encode(), load_profile(engine)).context_tokens == tokens

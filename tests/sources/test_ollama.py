@@ -9,9 +9,16 @@ import pytest
 from hotfire.host.launch.process import free_port
 from hotfire.load.control import call
 from hotfire.load.target import Target
+from hotfire.matrix.command import CommandTemplate
+from hotfire.records.folder import Trial
 from hotfire.sources.builtin_models import write_model
 from hotfire.sources.conda import conda_environment
 from hotfire.sources.ollama_store import add_model
+from hotfire.sources.prepare import Prepared
+from hotfire.sources.source import Source
+from hotfire.sources.weights import Weights
+from hotfire.trial.ollama_pull import with_pulled_model
+from tests.matrix.planning import cells_of
 from tests.project import wait_until
 from tests.sources.services import as_ollamas_library, registry
 
@@ -40,6 +47,23 @@ def test_two_versions_of_real_ollama_pass(project):
     assert run.code == 0, run
     assert [cell["environment"]["engine_version"] for cell in run.cells] == ["0.12.10", "0.24.0"] * 2
     assert run.record("0.12.10", workload="chat")["load"]["mean_prompt_tokens"] == pytest.approx(200, rel=0.02)
+
+
+@pytest.mark.engine
+def test_real_ollama_fails_with_its_context_cut(project):
+    del project.env["HOTFIRE_CACHE"]
+    versions = [
+        {"name": name, "env": {"OLLAMA_CONTEXT_LENGTH": tokens}} for name, tokens in (("old", 2048), ("new", 512))
+    ]
+    keys = {"engine": "ollama", "command": None, "conda": "ollama ==0.24.0 cpu*", "gpus": 0, "models": "builtin:tiny"}
+    run = project.run("-k", "capacity", versions=versions, workload={"requests": 1, "max_tokens": 8}, **keys)
+    assert (run.code, "a context of 512 tokens, 75% less than the 2,048 of old" in run.stdout) == (1, True), run
+
+
+def test_nothing_is_pulled_into_a_store_that_is_not_hotfires(tmp_path):
+    (cell,) = cells_of(tmp_path, "engine: ollama\nmodels: [wren]\nenv: {OLLAMA_MODELS: /srv/models}")
+    prepared = Prepared(CommandTemplate(cell), Source(), Weights())
+    assert with_pulled_model(Trial(cell, 1), prepared, context=None) is prepared
 
 
 @contextmanager

@@ -2,9 +2,16 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from hotfire.typed_yaml.types import Bytes, Pattern, Seconds, Words
+
+_USUAL_CONTEXT_ROUTES = {
+    "/v1/models": "data.max_model_len",
+    "/props": "default_generation_settings.n_ctx",
+    "/info": "max_total_tokens",
+    "/api/ps": "models.context_length",
+}
 
 
 class Stream(Struct, frozen=True):
@@ -64,6 +71,14 @@ class Figures(Struct, frozen=True):
     kv_bytes_is_a_floor: bool = False
 
 
+class ContextSize(Struct, frozen=True):
+    """Where the engine states the most tokens that one request may have. The routes go before the log."""
+
+    # By route, the field of its JSON, with dots between the levels. The defaults are for an engine that is not known.
+    routes: dict[str, str] = field(default_factory=_USUAL_CONTEXT_ROUTES.copy)
+    log: tuple[Figure, ...] = ()
+
+
 class CardBudget(Struct, frozen=True):
     """How the engine sizes itself to a card, which decides whether ballast can stand in for a smaller one."""
 
@@ -113,6 +128,8 @@ class Profile(Struct, frozen=True):
     name: str
     gpus: int = 1
     gpu_signs: GpuSigns | None = None
+    # False for an engine that takes only as many of its GPUs as the model needs.
+    uses_every_gpu: bool = True
     port: int = 8000
     command: Words = ()
     image_command: Words | None = None
@@ -144,6 +161,7 @@ class Profile(Struct, frozen=True):
     help_flags: tuple[str, ...] = ("--help",)
     metrics: Metrics = Metrics()
     figures: Figures = Figures()
+    context: ContextSize = ContextSize()
     fallbacks: tuple[Pattern, ...] = ()
     # The same, for lines that are no news in a cell without GPUs.
     cpu_fallbacks: tuple[Pattern, ...] = ()

@@ -27,6 +27,7 @@ version_route: {paths: /props, field: build_info}
 metrics:
   running: llamacpp:requests_processing
   waiting: llamacpp:requests_deferred
+context: {routes: {/props: default_generation_settings.n_ctx}}
 figures:
   kv_tokens:
     - pattern: 'llama_(?:context|new_context_with_model|init_from_model): n_ctx += (\d+)'

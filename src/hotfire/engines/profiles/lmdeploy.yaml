@@ -21,6 +21,11 @@ metrics:
   kv_usage: lmdeploy:gpu_cache_usage_perc
   kv_drains: false
   refresh: 10s
+context:
+  routes: {}
+  log:
+    - pattern: '`session_len` truncated to (\d+)'
+    - pattern: 'updated backend_config=.*?\bsession_len=(\d+)'
 figures:
   kv_tokens:
     - {pattern: 'max_block_count = (\d+)', scale: 64, scale_flag: --cache-block-seq-len}

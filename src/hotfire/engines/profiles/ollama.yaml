@@ -16,6 +16,10 @@ weights: ollama
 card_budget: {basis: other}
 health: /api/version
 version_route: {paths: /api/version}
+context:
+  routes: {/api/ps: models.context_length}
+  # The route has it from 0.10.0.
+  log: [{pattern: 'n_ctx_per_seq += (\d+)'}]
 cpu_only: ['no compatible GPUs were discovered|msg="inference compute" id=cpu|offloaded 0/\d+ layers to GPU']
 cpu_fallbacks:
   - 'offloaded (\d+)/(?!\1\b)\d+ layers to GPU'

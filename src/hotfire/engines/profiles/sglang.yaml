@@ -22,6 +22,9 @@ metrics:
   waiting: sglang:num_queue_reqs
   kv_usage: sglang:token_usage
   preemptions: sglang:num_retracted_requests_total
+context:
+  routes: {/v1/models: data.max_model_len}
+  log: [{pattern: 'max_total_num_tokens=.*?\bcontext_len=(\d+)'}]
 figures:
   kv_tokens:
     - pattern: 'max_total_num_tokens=(\d+)'

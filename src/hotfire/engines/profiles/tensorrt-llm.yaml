@@ -17,6 +17,9 @@ force_length: {ignore_eos: true}
 # Each event had an id of its own until mid-2026.
 stream: {stable_id: false}
 version_route: {paths: /version}
+context:
+  routes: {}
+  log: [{pattern: '\bmax_seq_len=(\d+), max_num_requests='}]
 figures:
   kv_tokens:
     - pattern: 'for max tokens in paged KV cache \((\d+)\)'

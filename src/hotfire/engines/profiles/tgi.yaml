@@ -28,6 +28,7 @@ version_route: {paths: /info}
 metrics:
   running: tgi_batch_current_size
   waiting: tgi_queue_size
+context: {routes: {/info: max_total_tokens}}
 figures:
   kv_tokens:
     - pattern: 'Setting max batch total tokens to (\d+)'

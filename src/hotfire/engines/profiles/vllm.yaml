@@ -26,6 +26,9 @@ metrics:
   waiting: vllm:num_requests_waiting
   kv_usage: [vllm:kv_cache_usage_perc, vllm:gpu_cache_usage_perc]
   preemptions: vllm:num_preemptions_total
+context:
+  routes: {/v1/models: data.max_model_len}
+  log: [{pattern: 'with config: .*?\bmax_seq_len=(\d+)'}]
 figures:
   kv_tokens:
     # For a hybrid model, the size that it logs has meant different things.
@@ -75,6 +78,9 @@ releases:
     token_route:
   - when: "<0.5.2"
     command: python -m vllm.entrypoints.openai.api_server --model {model}
+  # In these, --help=all lists only the flags with "all" in their names.
+  - when: "<0.11.0"
+    help_flags: --help
   - when: "<0.11.1"
     image_command: --model {model}
   - when: "<0.18"

@@ -13,28 +13,29 @@ from hotfire.trial.visit import Visit
 from hotfire.units import MIB
 from hotfire.vocabulary import Phase
 
-_FIGURES_WINDOW_BYTES = 32 * MIB
 _SETTINGS_WINDOW_BYTES = MIB
 
 
 def add_log_facts(visit: Visit, record: Record) -> Record:
     cell, folder = visit.cell, visit.context.folder
-    name = folder.take_log(visit.trial, visit.engine.log.path)
-    with folder.log_path(visit.trial).open("rb") as log:
-        startup_log = log.read(min(visit.log_sizes[Phase.STARTUP], _FIGURES_WINDOW_BYTES))
+    startup_log = visit.engine.log.head(visit.log_sizes[Phase.STARTUP])
+    with visit.engine.log.open() as log:
         fault_line = _fault_line(log, record)
+    # Settings are cut out of their lines, and a secret could be cut in two.
+    shown = visit.context.redactor.data(startup_log[:_SETTINGS_WINDOW_BYTES])
+    capacity = read_capacity(startup_log, cell.profile, visit.prepared.command.given.get)
     fallback = find_fallback(startup_log, cell.profile, has_gpus=cell.gpus > 0)
     warnings = [f"the engine fell back, so this may not test what you meant: {fallback}"] if fallback else []
     return replace(
         record,
-        log=name,
+        log=folder.take_log(visit.trial, visit.engine.log.path),
         environment=replace(
             record.environment,
-            settings=read_settings(startup_log[:_SETTINGS_WINDOW_BYTES], cell.profile.settings.lines, visit.info),
+            settings=read_settings(shown, cell.profile.settings.lines, visit.info),
         ),
         fault_line=fault_line,
         on_the_cpu=first_line(startup_log, cell.profile.cpu_only) if cell.gpus else None,
-        capacity=read_capacity(startup_log, cell.profile, visit.prepared.command.given.get),
+        capacity=replace(capacity, context_tokens=record.capacity.context_tokens),
         warnings=(*warnings, *record.warnings),
     )
 
