@@ -12,6 +12,10 @@ TROUBLES = {
     "read_only": (dies_saying("OSError: [Errno 30] Read-only file system: '/x'"), "writable volume"),
     "threads": (dies_saying("RuntimeError: can't start new thread"), "ulimit -u"),
     "compiler": (dies_saying("RuntimeError: Failed to find C compiler."), "gcc"),
+    "library": (
+        dies_saying("server: error while loading shared libraries: libggml.so: cannot open shared object file"),
+        "LD_LIBRARY_PATH",
+    ),
     "open_files": (["--fault", "error", "--fault-says", "OSError: [Errno 24] Too many open files"], "ulimit -n"),
     "compiles_late": (["--fault", "error", "--fault-says", "RuntimeError: Failed to find C compiler."], "gcc"),
     "sigterm": (["--fault", "signal", "--fault-code", str(int(signal.SIGTERM))], "told it to stop"),

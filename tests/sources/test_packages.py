@@ -11,8 +11,9 @@ import pytest
 from msgspec import to_builtins
 
 from hotfire.engines.catalog import load_profile
+from hotfire.errors import RunnerError
 from hotfire.sources import conda
-from hotfire.sources.pip import Order
+from hotfire.sources.pip import Order, run_pip
 from tests.project import DOUBLE, alive, wait_until
 from tests.sources.services import QuietFiles, hub, make_wheel, serving_files, serving_http
 
@@ -93,7 +94,7 @@ def test_weights_are_downloaded_once_at_one_revision_with_the_users_token(projec
     assert [cell["verdict"] for cell in run.cells] == ["pass", "pass", "unknown", "unknown"], run
     assert run.cells[2]["failure"]["cause"] == "model_unavailable"
     assert [start["arguments"][-3:] for start in project.noted("start")] == [["org/name", "--revision", "a" * 40]] * 2
-    assert sorted(path.name for path in project.folder.glob("hub/*/snapshots/*/*")) == [
+    assert sorted(path.name for path in project.folder.glob("cache/hub/*/hub/*/snapshots/*/*")) == [
         "config.json",
         "model.safetensors",
     ]
@@ -109,7 +110,7 @@ def test_of_a_gguf_repository_only_the_chosen_file_is_downloaded(project):
         project.env["HF_ENDPOINT"] = url
         run = project.run(models=["org/name:q8_0", "org/name:Q2_K"], **own_engine(project, weights="gguf"))
     assert project.noted("start")[0]["arguments"][-1].endswith(files[1])
-    assert sorted(path.name for path in project.folder.glob("hub/*/snapshots/*/*")) == files[1:3]
+    assert sorted(path.name for path in project.folder.glob("cache/hub/*/hub/*/snapshots/*/*")) == files[1:3]
     assert "it has m-Q4_K_M.gguf" in run.cells[1]["trouble"]
 
 
@@ -143,7 +144,7 @@ def test_what_is_downloaded_is_what_the_engine_would_fetch(project, engine, vers
         profile = {"command": "false", "gpus": 0, "download": to_builtins(load_profile(engine, version).download)}
         (project.folder / "own.yaml").write_text(json.dumps(profile))
         project.run(engine="own.yaml", command=None, models="org/name", args=args)
-    (snapshot,) = project.folder.glob("hub/*/snapshots/*")
+    (snapshot,) = project.folder.glob("cache/hub/*/hub/*/snapshots/*")
     assert [number for number, name in enumerate(MISTRAL) if (snapshot / name).exists()] == wanted
 
 
@@ -207,3 +208,35 @@ def test_a_conda_index_is_read_once_for_all_versions(tmp_path, monkeypatch):
         monkeypatch.setattr(conda, "DEFAULT_CHANNEL", url)
         found = list(threads.map(conda.channel_versions, [f"engine =={version}" for version in "1234"]))
     assert (found, asked.count("/noarch/repodata.json")) == ([["1"], ["2"], ["3"], []], 1)
+
+
+def test_a_failed_install_names_the_requirement_and_keeps_pips_log(project):
+    make_wheel(project.folder / "wheels", "1.0", "release one")
+    run = project.run(
+        command=COMMAND, pip="double_engine==7", pip_args="--no-index --find-links wheels", concurrency=[1, 2]
+    )
+    for cell in run.cells:
+        assert "satisfies the requirement double_engine==7" in cell["trouble"], run
+        assert "Looking in links" in (run.out / cell["log"]).read_text()
+
+
+@pytest.mark.parametrize(
+    ("output", "words"),
+    [
+        (
+            f"ERROR: Ignored the following versions: {'1.0 Requires-Python >=3.12; ' * 99}\n"
+            "ERROR: Could not find a version that satisfies the requirement torch==9 (from vllm) "
+            f"(from versions: {'1.0, ' * 400}2)",
+            r"requirement torch==9 \(from vllm\)\); check",
+        ),
+        (
+            "ERROR: Cannot install a and b because these package versions have conflicting dependencies.\n\n"
+            "The conflict is caused by:\n    a 1.0 depends on torch==1\n    b 1.0 depends on torch==2\n",
+            "a 1.0 depends on torch==1 b 1.0 depends on torch==2",
+        ),
+    ],
+    ids=["long lists", "a conflict"],
+)
+def test_pips_reason_is_not_lost_in_its_other_output(output, words):
+    with pytest.raises(RunnerError, match=words):
+        run_pip(lambda arguments: (1, output), "install")

@@ -1,3 +1,4 @@
+import itertools
 import random
 import subprocess
 import sys
@@ -9,10 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hotfire.engines.catalog import load_profile
+from hotfire.host.gpus.nvml import HARDWARE_SLOWDOWN, Gpu
 from hotfire.host.launch.cgroup import CgroupMeter, memory_cgroup
 from hotfire.host.launch.log import EngineLog
 from hotfire.judge.leak import fit_growth
 from hotfire.redaction import Redactor
+from hotfire.trial.watch import memory
 from hotfire.trial.watch.gauges import parse_gauges
 from hotfire.trial.watch.neighbours import Neighbours
 from hotfire.trial.watch.timeline import MOST_POINTS, TimelineBuilder
@@ -112,3 +115,23 @@ def test_a_secret_is_masked_however_the_output_is_split(tmp_path, size, padding)
     log.follow([start, *(rest[at : at + size] for at in range(0, len(rest), size))])
     log.wait_for_end(10)
     assert log.path.read_bytes() == start + b"*** https://***@host/ ***\nend"
+
+
+@pytest.mark.parametrize(("surveys", "is_throttled"), [([1, 0, 1, 0], False), ([1, 1, 1], True)])
+def test_a_hardware_slowdown_counts_only_if_it_lasts(monkeypatch, surveys, is_throttled):
+    monkeypatch.setattr(memory, "StrangerWatch", lambda gpu: None)
+    monkeypatch.setattr(memory, "XidListener", lambda gpu: None)
+    monkeypatch.setattr(memory, "time", SimpleNamespace(monotonic=itertools.count(1, 0.3).__next__))
+    readings = ({HARDWARE_SLOWDOWN} if is_slowed else set() for is_slowed in surveys)
+    card = memory.CardWatch(SimpleNamespace(memory=lambda: None, throttles=readings.__next__), 0)
+    for _ in surveys:
+        card.look_for_throttles()
+    assert bool(card.throttles) is is_throttled
+
+
+@pytest.mark.parametrize(
+    "call", ["nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"]
+)
+def test_throttling_is_read_by_whichever_call_the_driver_has(call):
+    gpu = SimpleNamespace(_ask=lambda asked: 0x20 if asked.__name__ == call else None)
+    assert Gpu.throttles(gpu) == {"heat"}

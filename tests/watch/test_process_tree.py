@@ -1,5 +1,7 @@
 """The meter for hosts without a cgroup, on four real processes that share 100 MiB and map it when told to."""
 
+import os
+import re
 import signal
 import subprocess
 import sys
@@ -7,6 +9,7 @@ import sys
 import psutil
 import pytest
 
+from hotfire.files import read_small
 from hotfire.host.launch import tree
 from tests.project import MIB, wait_until
 
@@ -97,3 +100,19 @@ def test_a_process_that_changes_while_pages_are_walked_adds_nothing(sharers, mon
     during_the_next_walk(monkeypatch, change_two_others)
     assert sharers.meter.used_bytes() < 125 * MIB
     sharers.assert_counted_once()
+
+
+def test_it_measures_under_gvisor(monkeypatch):
+    """Its /proc has no vmstat, no parts of the resident size, and a loadavg that never changes."""
+
+    def as_gvisor(path):
+        fixed = {"/proc/vmstat": b"", "/proc/loadavg": b"0.00 0.00 0.00 0/0 0\n"}
+        return fixed.get(path, re.sub(rb"\nRss\w+:.*", b"", read_small(path)))
+
+    monkeypatch.setattr(tree, "read_small", as_gvisor)
+    meter = tree.TreeMeter(os.getpid(), 1 << 40)
+    for _ in range(3):
+        before = meter.used_bytes() or 0
+    hog = "import sys; held = b'x' * (100 << 20); sys.stdin.read()"
+    with subprocess.Popen([sys.executable, "-c", hog], stdin=subprocess.PIPE):
+        assert wait_until(lambda: (meter.used_bytes() or 0) > before + 90 * MIB)

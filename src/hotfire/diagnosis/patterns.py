@@ -41,6 +41,7 @@ class Patterns(Struct, frozen=True, forbid_unknown_fields=True):
     harmless: Texts
     guesses: Texts
     shutdowns: Texts
+    missing_libraries: Texts
     notices: Texts
     echoes: Texts
     warnings: Texts

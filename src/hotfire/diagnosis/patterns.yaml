@@ -369,6 +369,11 @@ guesses:
 shutdowns:
   - 'INFO: +Shutting down|cleaning up before exit|Terminating webserver'
 
+# Of a broken install: what is the release's own fault where its baseline runs.
+missing_libraries:
+  - 'error while loading shared libraries|cannot open shared object file|symbol lookup error|undefined symbol'
+  - 'version .(GLIBC\w*|CXXABI)_[\d.]+. not found|MKL FATAL ERROR: Cannot load'
+
 # The engine shortened a request or its context, and went on.
 notices:
   - 'run out of tokens\. session_id|Truncate max_new_tokens to|total sequence length .* exceeds .session_len'

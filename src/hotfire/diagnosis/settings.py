@@ -7,7 +7,7 @@ from typing import Any
 
 from hotfire.text import printable
 
-_MOST_SETTINGS = 500
+_MOST_SETTINGS = 2000
 _LONGEST_VALUE = 80
 _LONGEST_TEXT = 64_000
 _PAIR = re.compile(

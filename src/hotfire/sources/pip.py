@@ -36,6 +36,9 @@ _WHAT_IT_WOULD_INSTALL = ("install", "--quiet", "--dry-run", "--no-deps", "--ign
 _UNREACHABLE = re.compile(
     r"from versions: none|Could not resolve host|Failed to connect|Max retries exceeded|Read timed out"
 )
+_TELLING = re.compile(r"(?i)\s*error|\s+(The user requested|\S+ \S+ depends on) |\s*Failed to build")
+_NOT_TELLING = re.compile(r"Ignored the following|ResolutionImpossible")
+_VERSIONS = re.compile(r" \(from versions: (?!none).*\)")
 
 
 class IndexUnreachable(RunnerError):
@@ -48,11 +51,17 @@ class IndexUnreachable(RunnerError):
 def run_pip(python: Python, *arguments: str) -> str:
     code, output = python([*_PIP, *arguments])
     if code:
-        errors = [line for line in output.splitlines() if line.lower().startswith("error")] or output.splitlines()[-3:]
         raise (IndexUnreachable if _UNREACHABLE.search(output) else RunnerError)(
-            f"pip failed ({excerpt(' '.join(errors), 600)}); check pip, pip_args and python in the matrix"
+            f"pip failed ({_why_it_failed(output)}); check pip, pip_args and python in the matrix", log=output
         )
     return output
+
+
+def _why_it_failed(output: str) -> str:
+    """pip's errors, less its long lists of versions, and with the requirements that are in conflict."""
+    lines = [line for line in output.splitlines() if _TELLING.match(line)] or output.splitlines()[-3:]
+    lines = [_VERSIONS.sub("", line) for line in lines if not _NOT_TELLING.search(line)]
+    return excerpt(" ".join(excerpt(line, 300) for line in dict.fromkeys(lines)), 900)
 
 
 def installed_packages(python: Python) -> dict[str, str]:

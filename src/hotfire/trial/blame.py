@@ -82,7 +82,7 @@ class _Inquiry:
         # Otherwise the cap is what the runner could spare.
         self._cap_is_the_users = visit.cell.settings.memory == visit.engine.cap_bytes
         self._scan = Scan()
-        with visit.engine.log.path.open("rb") as log:
+        with visit.engine.log.open() as log:
             self._scan.read(pieces_of(log, visit.log_sizes[Phase.STARTUP]))
             if record.started and Phase.LOAD in visit.log_sizes:
                 self._scan.became_ready()
@@ -170,12 +170,21 @@ class _Inquiry:
             failure = replace(failure, advice=fix)
         if found.runner and not self._clears_the_runner(found.runner):
             trouble = f"the engine logged a problem of the host: {failure.evidence} {failure.advice}"
-            suspicion = Suspicion(found.runner, failure) if found.runner in MAY_BE_THE_VERSIONS else None
+            suspicion = Suspicion(found.runner, failure) if self._may_be_the_versions(found) else None
             return Blame(trouble=trouble, suspicion=suspicion)
         if found.cause is Cause.SHARED_MEMORY and not settings.docker.shm_size and not settings.docker.ipc:
             fix = "set docker.shm_size or docker.ipc as in production" if settings.image else "enlarge /dev/shm"
             return Blame(failure, f"the shared memory that the runner gave was too small ({failure.evidence}); {fix}")
         return Blame(failure)
+
+    def _may_be_the_versions(self, found: Finding) -> bool:
+        """Whether a trouble of the runner's is the version's own, if its baseline runs here."""
+        if found.runner != "install":
+            return found.runner in MAY_BE_THE_VERSIONS
+        # An image holds all that a release needs, unless hotfire has installed into it.
+        settings = self._cell.settings
+        is_as_released = bool(settings.image) and not (settings.pip or settings.pip_force)
+        return is_as_released or position(patterns().missing_libraries, found.line.text) is not None
 
     def _clears_the_runner(self, trouble: str) -> bool:
         """Whether the trial shows that this trouble is not the runner's.

@@ -12,7 +12,7 @@ from hotfire.files import cache_dir
 from hotfire.host.locks import lock_dir
 from hotfire.host.runner_profile import Runner
 from hotfire.matrix.cell import Cell
-from hotfire.sources.hub import hub_cache
+from hotfire.sources.hub_cache import own_cache
 from hotfire.text import counted
 from hotfire.threads import in_background
 from hotfire.units import format_size
@@ -61,7 +61,7 @@ def _probes(runner: Runner, cells: Sequence[Cell]) -> Iterator[tuple[str, bool, 
     yield "driver", needs_gpus, partial(host.driver, runner)
     yield "cards", needs_gpus, partial(host.cards, runner)
     yield "locks", True, lambda: str(lock_dir())
-    for subject, folder in (("results", Path.cwd()), ("cache", cache_dir()), ("weights", hub_cache())):
+    for subject, folder in (("results", Path.cwd()), ("cache", cache_dir()), ("weights", own_cache())):
         yield f"disk for {subject}", True, partial(host.disk, folder)
     yield "disk for images", needs_docker, host.docker_disk
     yield "hub cache", any("/" in cell.model and cell.fetches_weights for cell in cells), host.hub_ownership

@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 _NO_DRIVER_FIX = "install the NVIDIA driver (nvidia-smi must work), use a GPU runner, or set gpus: 0"
 # By NVML's bits. The power cap (0x4) is not among them: a healthy card reaches it whenever an engine works hard.
-_THROTTLES = {0x08: "a hardware slowdown", 0x20 | 0x40: "heat", 0x80: "its power supply"}
+# An ordinary change of clocks shows as this one for a moment.
+HARDWARE_SLOWDOWN = "a hardware slowdown"
+_THROTTLES = {0x08: HARDWARE_SLOWDOWN, 0x20 | 0x40: "heat", 0x80: "its power supply"}
 
 
 class CardMemory(NamedTuple):
@@ -75,7 +77,10 @@ class Gpu:
 
     def throttles(self) -> set[str]:
         """Why its clocks are slowed now."""
-        reasons = self._ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
+        reasons = self._ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons)
+        if reasons is None:
+            # Its name in drivers before 535.
+            reasons = self._ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
         return {why for bits, why in _THROTTLES.items() if reasons & bits}
 
     def why_unusable(self) -> str | None:

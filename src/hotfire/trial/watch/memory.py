@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import psutil
 
 from hotfire.host.gpus.holders import StrangerWatch
-from hotfire.host.gpus.nvml import Gpu, XidListener
+from hotfire.host.gpus.nvml import HARDWARE_SLOWDOWN, Gpu, XidListener
 from hotfire.host.launch.meter import HostMeter
 from hotfire.records.memory import Card, Host, Memory
 from hotfire.trial.watch.timeline import TimelineBuilder, higher
@@ -19,6 +19,8 @@ INTERVAL_S = 0.045
 _BURST_INTERVAL_S = 0.008
 _BURST_S = 2.0
 _SURVEY_INTERVAL_S = 0.3
+# Three surveys in a row.
+_LASTING_S = 0.55
 _NEAR_THE_CAP = 0.9
 # With no process on it, a card shows this much at most where the driver does not say what it keeps for itself.
 _EMPTY_CARD_SHARE = 0.03
@@ -58,6 +60,7 @@ class CardWatch:
         self.engine_is_listed: bool | None = None
         # Since the last load began.
         self.throttles: set[str] = set()
+        self._slowed_since: float | None = None
 
     @property
     def was_empty(self) -> bool:
@@ -70,6 +73,13 @@ class CardWatch:
             return True
         held = before.used_bytes - self.gpu.reserved_bytes()
         return not self.strangers.held_before_bytes and held <= _EMPTY_CARD_SHARE * before.total_bytes
+
+    def look_for_throttles(self) -> None:
+        reasons, now = self.gpu.throttles(), time.monotonic()
+        self._slowed_since = (self._slowed_since or now) if HARDWARE_SLOWDOWN in reasons else None
+        if self._slowed_since and now - self._slowed_since < _LASTING_S:
+            reasons.remove(HARDWARE_SLOWDOWN)
+        self.throttles |= reasons
 
     def look_for_engine(self) -> None:
         """Notes whether the engine is on a card that has the host's memory, where its figures cannot show that."""
@@ -161,7 +171,8 @@ class MemoryWatch:
             if name == "load":
                 self._burst_until = time.monotonic() + _BURST_S
                 for card in self._cards:
-                    card.throttles = card.gpu.throttles()
+                    card.throttles = set()
+                    card.look_for_throttles()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -234,4 +245,4 @@ class MemoryWatch:
         for card, held in zip(self._cards, holders, strict=True):
             card.strangers.poll(held, pids)
             card.errors.poll()
-            card.throttles |= card.gpu.throttles()
+            card.look_for_throttles()
