@@ -4,7 +4,9 @@ import pytest
 
 from hotfire.checks import (
     AlreadyFailed,
+    BaselineFailed,
     Cell,
+    Failed,
     Probing,
     Record,
     Warn,
@@ -15,38 +17,63 @@ from hotfire.checks import (
 )
 
 
-def test_api(cell: Cell, hotfire_probing: Probing, baseline: Record, hotfire_warn: Warn) -> None:
-    now, before, settings, old = hotfire_probing, probing_of(baseline), cell.settings.probes, baseline.cell.version
-    if now.death and now.death.probe is None:
-        if before.death and before.death.probe is None:
-            pytest.skip("both versions died before the probes")
+def test_api(cell: Cell, hotfire_probing: Probing, hotfire_baseline: Record | None, hotfire_warn: Warn) -> None:
+    now, baseline, settings = hotfire_probing, hotfire_baseline, cell.settings.probes
+    hold_to_living(cell, now, baseline, hotfire_warn)
+    if baseline is None:
+        pytest.skip("there is no baseline")
+    before, old = probing_of(baseline), baseline.cell.version
+    if None in now.deaths and None not in before.deaths:
         raise AlreadyFailed("the engine died before the probes")
-    tried, tried_before = ({result.name for result in each.api} for each in (now, before))
-    ended_early = before.death or before.is_cut_short
-    if (death := now.death) and death.probe not in settings.skip:
-        killed_both = before.death and before.death.probe == death.probe
-        assert killed_both or (ended_early and death.probe not in tried_before), (
-            f"the probe {death.probe} killed {cell.title} ({death.evidence}), and not {old}. "
-            f"To leave it out, set probes.skip: [{death.probe}]"
-        )
-        hotfire_warn(f"the probe {death.probe} killed it, and {old} got no further; add it to probes.skip")
-    if ended_early and (alone := sorted(tried - tried_before)):
-        why = f"the probe {before.death.probe or 'answers'} killed it" if before.death else "timeouts.probes ran out"
-        hotfire_warn(f"these were not compared with {old}, since {why}: {', '.join(alone)}")
 
     changes = api_changes(now.api, before.api, settings.skip)
     failures = [change for change in changes if change.is_promised or settings.strict]
     if others := [change for change in changes if change not in failures]:
         hotfire_warn(
-            f"its API differs from that of {old}, which only probes.strict would fail: {describe_changes(others)}"
+            f"its API differs from that of {old}, which only probes.strict would fail: "
+            f"{describe_changes(others, with_fix=False)}"
         )
     assert not failures, f"{cell.title} has lost what {old} does: {describe_changes(failures)}"
+    require_a_whole_comparison(cell, now, before, old)
 
-    honoured = {result.name for result in before.api if result.honoured} - set(settings.skip)
-    if honoured - tried and (death or now.is_cut_short) and not (now.is_cut_short and before.is_cut_short):
-        why = f"the probe {death.probe} killed it; run it again" if death else "timeouts.probes ran out; raise that"
-        unknown(f"not every probe that {old} honours was tried, since {why}")
-    if now.is_cut_short:
-        hotfire_warn("timeouts.probes ran out before the last probe; raise that")
+
+def hold_to_living(cell: Cell, now: Probing, baseline: Record | None, warn: Warn) -> None:
+    """Fails a version that a probe killed, unless production has that fault too."""
+    before = baseline.probing if baseline else None
+    for probe, death in now.deaths.items():
+        if probe is None or probe in cell.settings.probes.skip:
+            continue
+        if cell.is_baseline:
+            warn(f"the probe {probe} killed it: {death.evidence}")
+        elif before and probe in before.deaths:
+            warn(f"the probe {probe} kills both versions, so any client can; add it to probes.skip")
+        else:
+            spared = baseline and before and any(result.name == probe for result in before.api)
+            but = f", and not {baseline.cell.version}" if spared else ""
+            fix = f"To leave it out, set probes.skip: [{probe}]"
+            raise Failed("death", f"the probe {probe} killed {cell.title} ({death.evidence}){but}. {fix}")
+
+
+def require_a_whole_comparison(cell: Cell, now: Probing, before: Probing, old: str) -> None:
+    accepted = {*cell.settings.probes.skip, *now.deaths, *before.deaths}
+    tried, tried_before = ({result.name for result in each.api} for each in (now, before))
+    honoured = {result.name for result in before.api if result.honoured} - accepted
+    if now.is_cut_short or before.is_cut_short:
+        unknown("timeouts.probes ran out before every probe was tried; raise that")
+    if now.deaths and (left_out(now, honoured - tried) - accepted):
+        killers = ", ".join(probe or "answers" for probe in now.deaths)
+        unknown(f"not every probe was tried, since the engine died of {killers}; add that to probes.skip")
+    if before.deaths and (left_out(before, tried - tried_before) - accepted):
+        if before.second_death and before.second_death.probe is None:
+            raise BaselineFailed(f"the baseline {old} dies of ordinary prompts")
+        killers = ", ".join(probe or "answers" for probe in before.deaths)
+        unknown(f"not every probe was tried, since the baseline {old} died of {killers}; add that to probes.skip")
     if not honoured & tried:
-        pytest.skip("the baseline honours none of the probes that were tried")
+        if tried <= accepted:
+            pytest.skip("probes.skip leaves no probe")
+        unknown(f"the baseline {old} honours none of the probes that were tried")
+
+
+def left_out(probing: Probing, at_least: set[str]) -> set[str]:
+    """The probes that it never got to. An older record shows them only beside another."""
+    return at_least if probing.untried is None else set(probing.untried)

@@ -5,6 +5,7 @@ import pytest
 from hotfire.checks import (
     MIB,
     Cell,
+    Failed,
     Record,
     card_noise_bytes,
     format_size,
@@ -31,14 +32,20 @@ def require_sight_of_the_engine(record: Record) -> None:
         pytest.skip("this GPU shares the host's memory and lists no processes, so nothing shows that it was used")
 
 
+def why_unused(record: Record, card, number: int) -> str | None:
+    unused = f"{record.cell.title} was given GPU {number} and did not use it"
+    if card.shares_host_memory and record.on_the_cpu:
+        return f"{unused}: {record.on_the_cpu}"
+    peak = measured(card.peak_bytes, f"the memory of GPU {number}")
+    is_used = card.engine_is_listed is not False if card.shares_host_memory else peak > NOTHING_BYTES
+    return None if is_used else f"{unused}; is it on the CPU?"
+
+
 def test_gpu_memory__used(record: Record) -> None:
     require_whole_load(record)
-    for number, card in enumerate(record.memory.gpus):
-        unused = f"{record.cell.title} was given GPU {number} and did not use it"
-        assert not (card.shares_host_memory and record.on_the_cpu), f"{unused}: {record.on_the_cpu}"
-        peak = measured(card.peak_bytes, f"the memory of GPU {number}")
-        is_used = card.engine_is_listed is not False if card.shares_host_memory else peak > NOTHING_BYTES
-        assert is_used, f"{unused}; is it on the CPU?"
+    unused = [why for number, card in enumerate(record.memory.gpus) if (why := why_unused(record, card, number))]
+    if unused and (record.cell.profile.uses_every_gpu or len(unused) == len(record.memory.gpus)):
+        raise Failed("unused", unused[0])
     require_sight_of_the_engine(record)
 
 
@@ -90,9 +97,11 @@ def test_gpu_memory__against_baseline(cell: Cell, record: Record, baseline_for_a
     require_whole_load(record)
     for number, (card, before) in enumerate(cards):
         fall = before.peak_bytes - card.peak_bytes
-        assert fall <= before.peak_bytes / 2 or fall < card_noise_bytes(card), (
-            f"{cell.title} uses far less memory on GPU {number} than {baseline.cell.version} "
-            f"({format_size(card.peak_bytes)} against {format_size(before.peak_bytes)}); "
-            "has part of the model moved to the CPU?"
-        )
+        if fall > before.peak_bytes / 2 and fall >= card_noise_bytes(card):
+            raise Failed(
+                "fall",
+                f"{cell.title} uses far less memory on GPU {number} than {baseline.cell.version} "
+                f"({format_size(card.peak_bytes)} against {format_size(before.peak_bytes)}); "
+                "has part of the model moved to the CPU?",
+            )
     require_sight_of_the_engine(record)

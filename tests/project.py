@@ -117,6 +117,9 @@ class Project:
         }
         # On a busy machine the double looks slow now and then, and tests count its starts.
         keys["limits"] = {"speed_starts": 0} | (keys.get("limits") or {})
+        # Or versions with the same flags would be one engine, which tests no upgrade.
+        if "versions" in keys and "command" not in keys:
+            keys.setdefault("env", {"DOUBLE_VERSION": "{version}"})
         matrix = {key: value for key, value in (matrix | keys).items() if value is not None}
         (self.folder / name).write_text(yaml.safe_dump(matrix, sort_keys=False))
         return name

@@ -13,6 +13,7 @@ from hotfire.judge.answers import judge_answers
 from hotfire.judge.api import api_changes, describe_changes
 from hotfire.judge.increase import card_noise_bytes, host_noise_bytes, increases
 from hotfire.judge.leak import fit_growth, project
+from hotfire.judge.oddities import nonsense_in
 from hotfire.judge.sentences import answer_differences, describe_failure, describe_faults
 from hotfire.judge.speed.caps import judge_caps, sets_a_cap
 from hotfire.judge.speed.comparison import judge_slowdown
@@ -32,8 +33,10 @@ __all__ = [
     "MIB",
     "OUT_OF_MEMORY",
     "AlreadyFailed",
+    "BaselineFailed",
     "Cause",
     "Cell",
+    "Failed",
     "Fault",
     "LoadResult",
     "Phase",
@@ -59,6 +62,7 @@ __all__ = [
     "measured",
     "needs_host",
     "needs_limit",
+    "nonsense_in",
     "only_if",
     "probing_of",
     "project",
@@ -83,6 +87,18 @@ class Unknown(Exception):
 
 class AlreadyFailed(pytest.skip.Exception):  # type: ignore[misc, name-defined]
     """The check cannot be judged, because of a failure that another check reports."""
+
+
+class BaselineFailed(Unknown):
+    """The baseline's own failure left nothing to compare with. Under `--gate` the check is skipped for that."""
+
+
+class Failed(AssertionError):
+    """A failure of a check that has several ways to fail. `kind` is one of those in decision/checks.yaml."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 def unknown(reason: str) -> NoReturn:
@@ -124,12 +140,18 @@ def require_host(record: Record) -> None:
 def probing_of(record: Record) -> Probing:
     """What the engine said after its load. Skips the check, with the reason, if it was not asked."""
     __tracebackhide__ = True
+    if record.probing and record.probing.trouble:
+        unknown(f"{record.cell.title} could not be started again for the probes: {record.probing.trouble}")
     if record.probing:
         return record.probing
     settings = record.cell.settings
+    if record.cell.is_stored and record.outlived_load and not (settings.probes.enabled and record.has_load_figures):
+        unknown(f"the stored baseline {record.cell.version} was not probed; store it again, or set probes: false")
     if not settings.probes.enabled:
         why = "probes is false"
     elif not (record.outlived_load and record.has_load_figures):
+        if record.cell.is_baseline:
+            raise BaselineFailed(f"the baseline {record.cell.version} failed before it could be probed")
         why = "it did not outlive its load"
     elif settings.reuse_engine:
         why = "under reuse_engine only an engine's last cell is"

@@ -8,6 +8,11 @@ class UserError(Exception):
 class RunnerError(Exception):
     """The runner could not test something. The message says how to fix it; the verdict is `unknown`."""
 
+    def __init__(self, message: str, *, log: str = "") -> None:
+        """`log` is the whole output of the program that failed, which is kept as the cell's log."""
+        super().__init__(message)
+        self.log = log
+
 
 class StartRefused(RunnerError):
     """Docker would not start the engine's container. What it said may show that the image is to blame."""

@@ -21,6 +21,7 @@ WORDS = [f" {start}{end}" for start in "bcdfghklmn" for end in ("ar", "en", "it"
 parser = argparse.ArgumentParser()
 parser.add_argument("--port", type=int)
 parser.add_argument("--salt", default="")
+parser.add_argument("--context", type=int, help="stated by /v1/models; without it, 4,096 and not stated")
 parser.add_argument("--noise", type=float, default=0)
 parser.add_argument("--has", action="append", default=[], help="a trait or a fault: see the calls of has()")
 options = parser.parse_args()
@@ -44,12 +45,14 @@ def is_garbled(prompt):
         is_warm = prompt in seen
         seen.add(prompt)
         asked[prompt] += 1
+    # The last of a batch sees the others as it arrives, and the first once it has waited.
+    came_in_a_batch = len(open_requests) > 2
     if has("garbled in a batch"):
-        time.sleep(0.03)
+        time.sleep(0.05)
     return (
         has("soup")
         or (has("garbled when warm") and is_warm)
-        or (has("garbled in a batch") and len(open_requests) > 2)
+        or (has("garbled in a batch") and (came_in_a_batch or len(open_requests) > 2))
         or (has("garbled when long") and len(prompt.split()) > 150)
         or (has("garbled unless ascii") and not prompt.isascii())
     )
@@ -72,6 +75,8 @@ def generate(prompt, body, number, is_probe):
             (word,) = rng.choices(list(top), [math.exp(value) for value in top.values()])
         if has("loops") or (has("spoiled by the load") and is_probe) or (has("loops in the load") and not is_probe):
             word, top = " G", {" G": 0.0, " H": -9.0}
+        if has("says !!!!"):
+            word, top = "!!!!", {"!!!!": 0.0, "?": -9.0}
         if has("ends at once") and place:
             return
         context += word
@@ -171,6 +176,27 @@ def embedding_of(text, body):
     )
 
 
+def refuse_or_die(probe, body):
+    """The faults that depend on what has been asked so far."""
+    is_load = probe is None and body.get("max_tokens", 0) > 4
+    with lock:
+        asked[is_load, probe] += 1
+        loads, number = asked[True, None], asked[is_load, probe]
+    if (has("dies in the load") and is_load) or (has("dies of logprobs asked") and body.get("logprobs")):
+        os._exit(1)
+    if has("503 once") and is_load and number == 3:
+        raise Refusal(503, "busy")
+    if has("429 for the first question") and (probe, number) == ("answers", 1):
+        raise Refusal(429, "slow down")
+    is_locked_out = (
+        (has("401 in the load") and is_load and number > 2)
+        or (has("401 after the load") and loads and not is_load)
+        or (has("401 from chat_stream on") and asked[False, "chat_stream"])
+    )
+    if is_locked_out:
+        raise Refusal(401, "the key has expired")
+
+
 class Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -186,6 +212,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         metrics = "requests_total 1\n" + "queue_size 0\n" * (not has("loses a metric"))
         models = {"object": "list", "data": [{"id": "toy", "object": "model", "created": 1, "owned_by": "us"}]}
+        models["data"][0] |= {"max_model_len": options.context} if options.context else {}
         self.answer(200, metrics if self.path == "/metrics" else models)
 
     def do_POST(self):
@@ -193,6 +220,7 @@ class Handler(BaseHTTPRequestHandler):
         probe = self.headers["X-Hotfire-Probe"]
         open_requests.append(self)
         try:
+            refuse_or_die(probe, body)
             if has(f"dies of {probe}"):
                 print("RuntimeError: it broke", flush=True)
                 os._exit(1)
@@ -222,7 +250,7 @@ class Handler(BaseHTTPRequestHandler):
     def complete(self, body, is_probe):
         is_chat = "chat" in self.path
         prompt = prompt_of(body, is_chat)
-        if len(prompt.split()) > 4096:
+        if len(prompt.split()) > (options.context or 4096):
             raise Refusal(500 if has("500 when too long") else 400, "the prompt is too long")
         made = [choice_for(body, prompt, n, is_probe) for n in range(1 if has("one choice") else body.get("n") or 1)]
         counts = {"prompt_tokens": len(prompt.split()), "completion_tokens": sum(len(tokens) for _, tokens in made)}

@@ -143,7 +143,7 @@ def test_without_logprobs_the_text_decides_and_the_result_says_so(project):
         (having("garbled when warm"), having(), "pass"),
         (having("unsteady", noise=0.25), having("unsteady", noise=0.25), "pass"),
         (having("unsteady", noise=0.25), having("soup", "unsteady", noise=0.25), "fail"),
-        (having("unsteady", noise=5), having("unsteady", noise=5), "skip"),
+        (having("unsteady", noise=5), having("unsteady", noise=5), "unknown"),
     ],
     ids=["both degenerate", "mended", "both noisy", "a fault above the noise", "no specification"],
 )

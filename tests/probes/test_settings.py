@@ -7,9 +7,12 @@ import sys
 
 import pytest
 
+from hotfire.errors import UserError
 from hotfire.host.launch.process import free_port
+from hotfire.run.preflight import check_probes
+from tests.matrix.planning import cells_of
 from tests.probes.talking import KEYS, TALKER, having
-from tests.project import DATA, failed, scenarios, verdicts
+from tests.project import DATA, failed, outcome, scenarios, verdicts
 
 BOTH = ("answers", "api")
 
@@ -64,20 +67,43 @@ def test_a_mistake_in_a_probe_is_named_before_anything_starts(project, text, wor
 
 
 def test_a_probe_that_kills_both_is_a_warning(project):
-    run = project.run(versions=["old", "new"], args=having("dies of tool_named"), **KEYS)
-    assert (run.code, verdicts_of(run.cell("new")), "the probe tool_named killed it" in run.stdout) == (
-        0,
-        ["pass"] * 2,
-        True,
-    )
+    run = project.run(versions=scenarios(old="", new="--salt b"), args=having("dies of tool_named"), **KEYS)
+    assert (run.code, verdicts_of(run.cell("new"))) == (0, ["pass"] * 2), run
+    assert "the probe tool_named kills both versions" in run.stdout
 
 
-def test_what_a_dead_baseline_left_uncompared_is_named(project):
-    run = project.run(versions=scenarios(old=having("dies of tool_named"), new=""), **KEYS)
-    assert (run.code, "not compared with old, since the probe tool_named killed it: embeddings" in run.stdout) == (
-        0,
-        True,
-    )
+def test_what_a_dead_baseline_left_out_is_compared_on_a_fresh_one(project):
+    run = project.run(versions=scenarios(old=having("dies of tool_named"), new=having("422")), **KEYS)
+    assert (run.code, "wrong_type" in run.cell("new")["checks"]["api"]["message"]) == (1, True), run
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ("{skip: [tool_requierd]}", "did you mean 'tool_required'"),
+        ("{skip: [tool_requierd], strict: true}", "did you mean 'tool_required'"),
+        ("{skip: [everything]}", "The probes are models, metrics"),
+    ],
+)
+def test_an_unknown_name_to_skip_is_a_mistake(tmp_path, keys, words):
+    with pytest.raises(UserError, match=words):
+        check_probes(cells_of(tmp_path, f"command: a\nprobes: {keys}"))
+
+
+@pytest.mark.parametrize("keys", ["{skip: [seed, reasoning_content, 'vllm:gone']}", "{skip: [timings], strict: true}"])
+def test_every_name_that_a_failure_gives_can_be_skipped(tmp_path, keys):
+    assert check_probes(cells_of(tmp_path, f"command: a\nprobes: {keys}")) is None
+
+
+def test_a_context_may_grow_and_may_not_shrink(project):
+    versions = scenarios(old="--context 2048", larger="--context 150000", smaller="--context 512", silent="")
+    run = project.run(versions=versions, **KEYS)
+    assert [outcome(cell) for cell in run.cells[1:]] == [
+        ("pass", set()),
+        ("fail", {"capacity"}),
+        ("unknown", {"capacity"}),
+    ]
+    assert run.stdout.startswith("Do not upgrade to version smaller: it has a smaller context, and old does not."), run
 
 
 def test_running_out_of_time_is_unknown(project):

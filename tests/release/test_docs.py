@@ -90,7 +90,7 @@ def test_the_example_check_and_profile_run(project):
         gpus=0,
         models="./weights",
         versions=["1.0", "2.0"],
-        args="--start-delay 0.5",
+        args="--start-delay 0.5 --say {version}",
     )
     assert run.code == 0, run
     assert [run.cell("2.0")["checks"][name]["verdict"] for name in ("startup_time", "capacity")] == ["pass", "pass"]

@@ -25,6 +25,8 @@ def test_a_report_that_fails_does_not_lose_a_failure(project, folders):
     project.hotfire("run", project.write(), "--checks", "test_own.py", out="own")
     project.hotfire("run", "matrix.yaml", out="plain")
     stored = (project.folder / "own/results.json").read_bytes()
+    # Python would keep a file of bytecode that the limit had cut, and every later test would fail to import it.
+    project.env["PYTHONDONTWRITEBYTECODE"] = "1"
     for mishap, check in MISHAPS.items():
         (project.folder / "test_other.py").write_text(check)
         limit = no_large_files if mishap == "a full disk" else None

@@ -30,11 +30,17 @@ def test_a_baseline_that_served_its_load_is_compared_with_whatever_else_it_faile
     assert (run.code, run.cell("old")["known"], failed(run.cell("new"))) == (1, True, {"capacity"}), run
 
 
-@pytest.mark.parametrize("old", ["--fault error", {"limits": {"host_peak": "1MiB"}}], ids=["its load", "that check"])
-def test_an_excused_comparison_is_named(project, old):
-    run = project.run("--gate", versions=scenarios(old=old, new="--host-mib 200"))
+def test_an_excused_comparison_is_named(project):
+    run = project.run("--gate", versions=scenarios(old="--fault exit", new="--host-mib 200"))
     assert (run.code, run.cell("new")["checks"]["host_memory"]["excused"]) == (0, True)
-    assert "host memory could not be compared with the failed baseline" in " ".join(run.stdout.split())
+    assert run.stdout.startswith("version new works, but nothing was compared: old crashes."), run
+
+
+def test_a_fix_is_not_held_to_the_memory_of_a_baseline_that_never_used_its_gpu(project, add_cards):
+    add_cards(project, 24_000)
+    run = project.run("--gate", versions=scenarios(old="--unused-card 0", new="--gpu-mib 2000"), gpus=1)
+    assert (run.code, failed(run.cell("old"))) == (0, {"gpu_memory"}), run
+    assert "Since old leaves a GPU unused, it was not compared on GPU memory." in run.stdout
 
 
 def test_an_excluded_baseline_does_not_open_the_gate(project):
@@ -60,5 +66,6 @@ def test_two_tags_of_one_image_are_said_to_test_no_upgrade(project, daemon, doub
     project.env |= {"GITHUB_ACTIONS": "true"}
     run = project.run(image=image_name("a")[:-1] + "{version}", command=None, versions=["a", "b"])
     assert (run.code, run.cell("b")["same_as_baseline"]) == (0, True)
+    assert run.stdout.startswith("Nothing changed: version b is the very same engine as a")
     assert "no upgrade was tested" in (run.out / "summary.md").read_text()
     assert "::warning title=Nothing changed::" in run.stdout + run.stderr

@@ -27,7 +27,10 @@ def test_case_1_the_new_version_runs_out_under_load(project, case_1):
 
 
 def test_case_1_a_shared_prefix_hides_the_crash(project, case_1):
-    run = project.hotfire("run", *case_1, "--set", "workload.prefix=shared")
+    # This double takes only a load.
+    run = project.hotfire(
+        "run", *case_1, "--set", "workload.prefix=shared", "-k", "not answers and not api and not speed"
+    )
     assert run.code == 0, run
 
 

@@ -56,9 +56,9 @@ def test_a_failed_baseline_does_not_block_its_fix_under_gate(project, arguments,
     assert ("The gate is open" in run.stdout) == bool(arguments)
 
 
-def test_gate_skips_comparisons_with_a_baseline_that_failed_only_a_limit(project):
+def test_gate_compares_with_a_baseline_that_failed_only_a_limit_of_its_own(project):
     versions = scenarios(old={"limits": {"host_peak": "1MiB"}}, new="--host-mib 200")
-    assert project.run("--gate", versions=versions).code == 0
+    assert failed(project.run("--gate", versions=versions).cell("new")) == {"host_memory"}
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_when_every_version_fails_alike_it_is_a_sizing_problem(project):
 
 
 def test_versions_that_are_the_same_engine_or_in_the_wrong_order_are_pointed_out(project):
-    notes = project.run(versions=scenarios(v2="", v3="", v1="--say other")).results["notes"]
+    notes = project.run(versions=scenarios(v2="", v3="", v1="--say other"), env=None).results["notes"]
     assert [note[:27] for note in notes] == ["v3 ran the very same engine", "v1 is older than its baseli"]
 
 

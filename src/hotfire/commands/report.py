@@ -8,8 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from hotfire import interruption
 from hotfire.errors import RunnerError
 from hotfire.host.runner_profile import Runner
@@ -21,10 +19,10 @@ from hotfire.pytest_bridge.invoke import Selection, judge_records
 from hotfire.records.folder import ResultsFolder, Trial, trials_of
 from hotfire.report.files import write_reports
 from hotfire.run.gather import Gathered, gather
-from hotfire.run.lifecycle import exclusive, judge, masked, new_order, note_own_checks, write_plan, writing_to
+from hotfire.run.lifecycle import exclusive, judge, new_order, note_own_checks, write_plan, writing_to
 from hotfire.run.order import Order
 from hotfire.run.stored import STAGING, StoredRun, find_runs
-from hotfire.vocabulary import ExitCode, Verdict, worst
+from hotfire.vocabulary import Verdict
 
 _NO_RUNNER = Runner("none")
 _NEVER_JUDGED = CheckResult(Verdict.UNKNOWN, "its run ended before it judged this; give this command the same --checks")
@@ -45,7 +43,8 @@ def merge(paths: Sequence[Path], out: Path, policy: Policy, checks: Sequence[Pat
         with _in_place(runs[0], policy) if in_place else _merged(runs, folder, policy) as order:
             outcomes = judge_records(order, Selection(checks, stored_checks={name for _, name, _ in stored}))
             outcomes += _not_run_again(stored, outcomes, order)
-            results = masked(order, _missing(judge(order, outcomes), [path for path in paths if not found[path]]))
+            gaps = [f"{path} holds no results, so what it was to test is unknown" for path in paths if not found[path]]
+            results = judge(order, outcomes, gaps=gaps)
             write_reports(results, order.cells, order.context.folder)
             if not in_place:
                 note_own_checks(order, {each.subject.check for each in outcomes if not each.is_shipped})
@@ -125,13 +124,8 @@ def _not_run_again(
         is_bad = check.verdict in (Verdict.FAIL, Verdict.UNKNOWN) and check is not _NEVER_JUDGED
         if name not in present or (is_bad and not (again and again >= set(check.parts))):
             subjects = (Subject(Trial(cell, 1).id, name, test) for test in check.parts or [name] if test not in again)
-            kept += (CheckOutcome(each, check.verdict, check.message, excused=check.excused) for each in subjects)
+            kept += (
+                CheckOutcome(each, check.verdict, check.message, against_baseline=check.compared, excused=check.excused)
+                for each in subjects
+            )
     return kept
-
-
-def _missing(results: Results, paths: Sequence[Path]) -> Results:
-    if not paths:
-        return results
-    code = ExitCode.UNTESTED if results.exit_code == ExitCode.PASSED else results.exit_code
-    notes = (*results.notes, *(f"{path} holds no results, so what it was to test is unknown" for path in paths))
-    return replace(results, verdict=worst([results.verdict, Verdict.UNKNOWN]), exit_code=code, notes=notes)

@@ -15,8 +15,9 @@ from hotfire.files import slug, write_atomically
 from hotfire.host.runner_profile import Runner
 from hotfire.judge.results import CellResult, Results
 from hotfire.judge.verdicts import Policy
-from hotfire.matrix.cell import Cell, redactor_for
+from hotfire.matrix.cell import Cell
 from hotfire.matrix.plan import plan
+from hotfire.matrix.secrets import redactor_for
 from hotfire.progress import Follow
 from hotfire.pytest_bridge.invoke import Selection, run_checks
 from hotfire.records.folder import ResultsFolder

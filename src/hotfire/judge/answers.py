@@ -69,8 +69,8 @@ class _Comparison:
         known: dict[str, list[Answer]] = {}
         for answer in (answer for answer in baseline if not answer.problem):
             known.setdefault(answer.asked, []).append(answer)
-        offered = {(answer.asked, answer.way) for answer in baseline if not answer.problem}
-        asked = [answer for answer in candidate if (answer.asked, answer.way) in offered]
+        failed = {(answer.asked, answer.way) for answer in baseline if answer.problem}
+        asked = [answer for answer in candidate if answer.asked in known and (answer.asked, answer.way) not in failed]
         self._refused = [Pair(known[each.asked][0], each, 0) for each in asked if each.problem]
         # Agreeing with any answer of the baseline's will do, so that mending one way of asking is no failure.
         self._pairs = [

@@ -1,5 +1,6 @@
 """Holds a version's probes to its baseline's: what the baseline honours and sends, the candidate must too."""
 
+import difflib
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ _MESSAGES = ("choices[].message", "choices[].delta")
 _TOKENS = ("choices[].logprobs.content[]", "choices[].logprobs.content[].top_logprobs[]")
 _CALLS = tuple(f"{message}.tool_calls[]" for message in _MESSAGES)
 _MOST_TOLD = 4
+_UNASKED_USAGE = "unasked_usage"
 # Where a tool is forced, OpenAI's own API has given either finish reason.
 _MUST_SAY_CALLS = ("tool_auto",)
 # A quarter of what a model is given to think in.
@@ -83,9 +85,8 @@ def _of_a_probe(new: ProbeResult, old: ProbeResult) -> Iterator[Change]:
     elif not new.honoured and old.tokens is not None and old.tokens < _BRIEF_TOKENS and not old.broken:
         yield Change(name, f"{name}: its reasoning does not end in an answer, where the baseline's soon does", name)
     elif not new.honoured:
-        yield Change(
-            name, f"{name}: the model ran out of tokens first, so this was not tested", name, is_promised=False
-        )
+        why = "the model ran out of tokens first" if old.status == 200 else "its context holds that prompt"
+        yield Change(name, f"{name}: {why}, so this was not tested", name, is_promised=False)
     elif (old.finish, new.finish) == ("tool_calls", "stop") and name in _MUST_SAY_CALLS:
         yield Change(name, f"{name}: its finish reason is stop, and was tool_calls", name)
     elif new.status != old.status and not old.broken:
@@ -104,7 +105,7 @@ def _of_fields(pairs: Sequence[tuple[ProbeResult, ProbeResult]], now: Sequence[P
         for path, kind in old.fields.items():
             is_unasked = _place(old, path)[1]
             is_promised = _DOCUMENTED.get(path) == kind and not is_unasked
-            name = path.replace("[]", "").rpartition(".")[2] if not is_unasked else "unasked_usage"
+            name = _UNASKED_USAGE if is_unasked else _field_name(path)
             if _place(old, path) not in sent:
                 what = (
                     "usage is no longer sent in a stream that does not ask for it" if is_unasked else f"{path} is gone"
@@ -126,9 +127,28 @@ def _place(result: ProbeResult, path: str) -> tuple[str, bool, str]:
     return result.route, is_unasked, path
 
 
-def describe_changes(found: Sequence[Change]) -> str:
+def describe_changes(found: Sequence[Change], *, with_fix: bool = True) -> str:
     """The first few changes, and how to accept them all."""
     told = "; ".join(excerpt(change.what, 260) for change in found[:_MOST_TOLD])
     more = f"; and {len(found) - _MOST_TOLD} more" if found[_MOST_TOLD:] else ""
     names = ", ".join(dict.fromkeys(change.name for change in found))
-    return f"{told}{more}. To accept that, set probes.skip: [{names}]"
+    return f"{told}{more}. To accept that, set probes.skip: [{names}]" if with_fix else f"{told}{more}"
+
+
+def mistake_in_skip(name: str, probes: Sequence[str], *, strict: bool) -> str | None:
+    """What is wrong with a name in `probes.skip`, if it cannot be one that a failure gives.
+
+    Under `strict` an engine's own fields and metrics fail too, and their names are not known beforehand.
+    """
+    known = [*probes, *dict.fromkeys(map(_field_name, _DOCUMENTED)), _UNASKED_USAGE]
+    if name in known or ":" in name:
+        return None
+    if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.8):
+        return f"did you mean {close[0]!r}?"
+    if strict:
+        return None
+    return f"an engine's own field or metric fails only under probes.strict. The probes are {', '.join(probes)}"
+
+
+def _field_name(path: str) -> str:
+    return path.replace("[]", "").rpartition(".")[2]

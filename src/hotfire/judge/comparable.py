@@ -4,6 +4,9 @@ from hotfire.matrix.cell import Cell
 from hotfire.matrix.sameness import launch_text
 from hotfire.records.record import Record
 
+_FEW = 0.25
+_FAR_MORE_STREAMS = 1.5
+
 
 def unlike_conditions(record: Record, baseline: Record) -> str | None:
     """What the baseline had otherwise, as the end of a sentence."""
@@ -16,8 +19,22 @@ def unlike_conditions(record: Record, baseline: Record) -> str | None:
     return None
 
 
+def bore_a_like_load(baseline: Record, record: Record) -> bool:
+    """Whether the baseline's memory and speed can be compared with, though some of its responses may have broken.
+
+    One that shed its load by refusing streams had less to do, and would make the version that serves them look bad.
+    """
+    if baseline.has_load_figures:
+        return True
+    if not (baseline.served_most_of_load and baseline.load and record.load):
+        return False
+    if baseline.load.broken + baseline.load.unsent <= _FEW * baseline.load.sent:
+        return True
+    return record.load.peak_streaming < _FAR_MORE_STREAMS * baseline.load.peak_streaming
+
+
 def ran_the_same_engine(cell: Cell, source_id: str | None, baseline: Cell, baseline_source_id: str | None) -> bool:
     """Whether both names led to one image, install or program, started in one way. That always looks safe."""
-    if not source_id or source_id != baseline_source_id:
+    if not source_id or source_id != baseline_source_id or cell.differs_from_baseline:
         return False
     return launch_text(cell, with_source=False) == launch_text(baseline, with_source=False)

@@ -39,7 +39,7 @@ def _not_compared(cells: Sequence[Cell], results: Mapping[str, CellResult]) -> I
     for checks, ids in by_checks.items():
         yield (
             f"--gate did not compare {', '.join(checks)} for {and_more(ids)}, since the baseline's own failure "
-            "spoiled those figures; only limits hold there"
+            "left nothing to compare with; only what needs no baseline holds there"
         )
     if not any(cell.baseline_id or cell.baseline_is_excluded for cell in cells):
         yield "--gate had only one version, so nothing was compared; list the version that you run now first"

@@ -7,13 +7,18 @@ from typing import NamedTuple
 
 from hotfire.judge.chance import fisher_tail
 from hotfire.load.degeneracy import oddity_of
+from hotfire.matrix.model import BUILTIN_MODELS
 from hotfire.records.load import LoadResult, Oddity
-from hotfire.records.probes import Answer, Embedding
+from hotfire.records.probes import Answer, Embedding, Way
+from hotfire.records.record import Record
 from hotfire.text import excerpt
 
 _UNLIKELY = 0.001
 _LEAST_RISE = 0.2
 _LEAST_COSINE = 0.98
+_NEARLY_ALL = 0.8
+_FEWEST_FOR_NONSENSE = 5
+_NONSENSE = (Oddity.LOOP, Oddity.BROKEN_UTF8, Oddity.ENDS_AT_ONCE)
 _WHAT = {
     Oddity.LOOP: "repeat one token or phrase",
     Oddity.BROKEN_UTF8: "hold broken UTF-8",
@@ -55,6 +60,38 @@ def more_degenerate(now: Oddities, before: Oddities, of_what: str) -> Iterator[s
                 f"{count} of {now.inspected} {of_what} {_WHAT[odd]}, against {earlier} of {before.inspected} for the "
                 f'baseline, as in "{excerpt(now.texts[odd], 80)}"'
             )
+
+
+def nonsense_in(record: Record, *, only_wordless: bool = False) -> str | None:
+    """A sentence, if nearly all that it says in some way of asking is degenerate. That needs no baseline to be wrong.
+
+    The built-in models have random weights, and say nothing else.
+    """
+    if record.probing is None or record.cell.model in BUILTIN_MODELS:
+        return None
+    answered = [answer for answer in record.probing.answers if not answer.problem]
+    by_way = [own for way in Way if (own := [answer for answer in answered if answer.way is way])]
+    for answers in by_way:
+        wordless = [answer.text for answer in answers if not any(map(str.isalnum, answer.reasoning + answer.text))]
+        if _are_nearly_all(len(wordless), len(answers)):
+            return f'{len(wordless)} of {len(answers)} answers hold no word, as in "{excerpt(wordless[0], 80)}"'
+    if only_wordless:
+        return None
+
+    samples = [("answers", in_answers(answers)) for answers in by_way]
+    # A model that is made to go on past its end loops, however healthy it is.
+    if record.load and not record.cell.profile.force_length:
+        samples.append(("responses of the load", in_load(record.load)))
+    for of_what, found in samples:
+        counts = {odd: count for odd, count in found.counts.items() if odd in _NONSENSE}
+        if _are_nearly_all(sum(counts.values()), found.inspected):
+            odd = max(counts, key=counts.__getitem__)
+            return f'{counts[odd]} of {found.inspected} {of_what} {_WHAT[odd]}, as in "{excerpt(found.texts[odd], 80)}"'
+    return None
+
+
+def _are_nearly_all(count: int, of: int) -> bool:
+    return count >= max(_FEWEST_FOR_NONSENSE, _NEARLY_ALL * of)
 
 
 def moved_embeddings(now: Sequence[Embedding], before: Sequence[Embedding]) -> str | None:

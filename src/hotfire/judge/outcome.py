@@ -30,3 +30,5 @@ class CheckOutcome(Struct, frozen=True):
     provisional: bool = False
     warnings: tuple[str, ...] = ()
     is_shipped: bool = False
+    # Which of its ways to fail this was, for a check that has several.
+    kind: str = ""

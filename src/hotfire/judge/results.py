@@ -17,6 +17,12 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     against_baseline: bool = False
     # --gate left its comparison out, for the baseline's own failure.
     excused: bool = False
+    # Which of its ways to fail this was, for a check that has several.
+    kind: str = ""
+    # It was judged against the baseline, whatever came of that.
+    compared: bool = False
+    # Of a check that failed: why another of its tests or trials could not be judged.
+    not_judged: str = ""
     # With `repeat`, the causes of the trials that failed it.
     causes: tuple[Cause, ...] = ()
     # Of a user's check that is several tests, those that gave this `fail` or `unknown`.
@@ -29,6 +35,7 @@ class Requests(Struct, frozen=True, kw_only=True):
     hung_up: int = 0
     unsent: int = 0
     tokens: int | None = None
+    longest_prompt_tokens: int | None = None
     faults: dict[Fault, int] = {}
     first_fault: Example | None = None
     peak_open: int | None = None
@@ -70,6 +77,8 @@ class CellResult(Struct, frozen=True, kw_only=True):
     baseline: str | None
     # It ran the very engine that its baseline did, so it tested no upgrade.
     same_as_baseline: bool = False
+    # False for a stored baseline, and for any baseline under --gate: it has no say in the exit code.
+    decides: bool = True
     verdict: Verdict
     # Every failed check is a known failure.
     known: bool
@@ -81,6 +90,8 @@ class CellResult(Struct, frozen=True, kw_only=True):
     # Where it was started several times: the standard deviation of a figure between them, as a share.
     spread: dict[str, float] = {}
     samples: tuple[Sample, ...] = ()
+    # The probes of the API that it honoured.
+    features: tuple[str, ...] = ()
     trouble: str | None = None
     failure: Failure | None = None
     # What the engine logged of cutting or refusing requests, with the fix.
@@ -108,6 +119,22 @@ class CellResult(Struct, frozen=True, kw_only=True):
         return {name: check for name, check in self.checks.items() if check.verdict is verdict}
 
 
+class Headline(Struct, frozen=True, omit_defaults=True):
+    """The answer for one version. One that is `pass` allows the exit code 0."""
+
+    verdict: Verdict
+    # The answer itself, and the rest of what it says.
+    lead: str
+    reason: str
+    # After a `pass`: how far the test went, in numbers.
+    reach: str = ""
+    # It is a `pass` only by `known_failures`.
+    known: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.lead}: {self.reason}"
+
+
 class Results(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     # The id of its run, and when its first trial began. Empty in results of the first release.
@@ -115,6 +142,8 @@ class Results(Struct, frozen=True, kw_only=True):
     started_at: str = ""
     verdict: Verdict
     exit_code: int
+    # The gravest first, which is the one that the exit code follows.
+    headlines: tuple[Headline, ...] = ()
     interrupted: bool = False
     gate: bool = False
     notes: tuple[str, ...] = ()

@@ -44,6 +44,28 @@ def retrials(row: Sequence[tuple[Trial, Record]], outcomes: Sequence[CheckOutcom
     ]
 
 
+def unfinished_probes(record: Record, baseline: Record) -> list[Record]:
+    """Of a version and its baseline, those whose engine died before the two could be compared.
+
+    A version that died where its baseline did not has failed, and then nobody needs the rest.
+    """
+    if record.probing is None or not record.served_whole_load or baseline.trouble or not baseline.started:
+        return []
+    if _is_unfinished(baseline):
+        return [baseline]
+    dies_alike = baseline.probing and record.probing.deaths.keys() <= baseline.probing.deaths.keys()
+    return [record] if dies_alike and _is_unfinished(record) else []
+
+
+def _is_unfinished(record: Record) -> bool:
+    cell, probing = record.cell, record.probing
+    if cell.is_stored or cell.settings.url or not cell.settings.probes.enabled:
+        return False
+    if probing is None:
+        return not record.outlived_load
+    return bool(probing.death and probing.untried) and not probing.is_resumed
+
+
 def second_try(trial: Trial, record: Record, baseline: Record) -> Retrial | None:
     """Another start for a version that met a trouble of the runner which its baseline did not meet there."""
     suspicion = record.suspicion

@@ -98,9 +98,11 @@ def describe_faults(load: LoadResult) -> str:
 def answer_differences(agreement: Agreement, record: Record, baseline: Record) -> list[str]:
     """A sentence for each way in which a version's answers are worse than its baseline's."""
     now, before = record.probing, baseline.probing
-    if not (now and before and record.load and baseline.load):
+    if not (now and before):
         return []
-    found = list(more_degenerate(in_load(record.load), in_load(baseline.load), "responses of the load"))
+    found: list[str] = []
+    if record.load and baseline.load:
+        found += more_degenerate(in_load(record.load), in_load(baseline.load), "responses of the load")
     found = found or list(more_degenerate(in_answers(now.answers), in_answers(before.answers), "answers"))
     if difference := agreement.difference:
         found += [difference.what, describe_pair(difference.pairs[0], baseline.cell.version)]

@@ -1,6 +1,6 @@
-"""Folds the outcomes of tests into a verdict for each check, each cell and the run."""
+"""Folds the outcomes of tests into a verdict for each check and each cell."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -8,15 +8,13 @@ from msgspec.structs import replace
 
 from hotfire.judge.comparable import ran_the_same_engine
 from hotfire.judge.exhibits import samples_of, spread_of
-from hotfire.judge.notes import notes
 from hotfire.judge.outcome import CheckOutcome, part_of
-from hotfire.judge.results import CellResult, CheckResult, MemoryFigures, Requests, Results, Trials
-from hotfire.judge.same_failure import Sought, Symptom
+from hotfire.judge.results import CellResult, CheckResult, MemoryFigures, Requests, Trials
 from hotfire.judge.speed.levels import with_levels
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import ResultsFolder, Trial, trials_of
 from hotfire.records.record import Record
-from hotfire.vocabulary import CHECKS, FIRST_CHECKS, Cause, ExitCode, Verdict, worst
+from hotfire.vocabulary import CHECKS, FIRST_CHECKS, Cause, Verdict, worst
 
 
 class Policy(Struct, frozen=True):
@@ -42,59 +40,44 @@ class _Judged:
         return self.record.cause if self.record else Cause.NONE
 
 
-def conclude(
+def judge_cells(
     cells: Sequence[Cell],
     outcomes: Sequence[CheckOutcome],
     read: Callable[[Trial], Record | None],
     folder: ResultsFolder,
     policy: Policy,
-    *,
-    interrupted: bool = False,
-) -> Results:
-    """The run's results. Cells that no test was selected for are left out."""
+) -> dict[str, CellResult]:
+    """Each cell's result, by its id. Cells that no test was selected for are left out."""
     by_trial: dict[str, list[CheckOutcome]] = {}
     for outcome in outcomes:
         by_trial.setdefault(outcome.subject.trial, []).append(outcome)
     results: dict[str, CellResult] = {}
     by_id = {cell.id: cell for cell in cells}
-    deciding: list[Verdict] = []
-    times: list[str] = []
     for cell in cells:
-        baseline = results.get(cell.baseline_id or "")
-        excusable = baseline.checks_that_are(Verdict.FAIL).keys() if policy.gate and baseline else set()
-        trials = [_Judged(t, read(t), _settle(by_trial[t.id], excusable)) for t in trials_of(cell) if t.id in by_trial]
-        if trials:
-            result = _cell_result(cell, trials, folder, policy)
-            same = baseline is not None and ran_the_same_engine(
-                cell, result.environment.source_id, by_id[baseline.id], baseline.environment.source_id
-            )
-            samples = samples_of(trials[0].record, read(Trial(by_id[baseline.id], 1))) if baseline else ()
-            results[cell.id] = replace(result, same_as_baseline=same, samples=samples)
-            times += (each.record.started_at for each in trials if each.record and not cell.is_stored)
-            if not cell.is_stored and not (policy.gate and cell.is_baseline):
-                deciding += (_weigh(judged, outcome, policy) for judged in trials for outcome in judged.outcomes)
-    # A run in which every check was skipped has shown nothing.
-    codes = {Verdict.PASS: ExitCode.PASSED, Verdict.FAIL: ExitCode.FAILED}
-    verdict = worst(check.verdict for result in results.values() for check in result.checks.values())
-    return Results(
-        started_at=min(filter(None, times), default=""),
-        verdict=Verdict.UNKNOWN if verdict is Verdict.SKIP else verdict,
-        exit_code=ExitCode.INTERRUPTED if interrupted else codes.get(worst(deciding), ExitCode.UNTESTED),
-        interrupted=interrupted,
-        gate=policy.gate,
-        notes=tuple(notes(cells, results, gate=policy.gate)),
-        cells=tuple(with_levels(cells, results).values()),
-    )
+        baseline = by_id.get(cell.baseline_id or "")
+        gated = trials_of(baseline) if policy.gate and baseline else []
+        of_baseline = [outcome for trial in gated for outcome in by_trial.get(trial.id, ())]
+        trials = [
+            _Judged(t, read(t), _settle(by_trial[t.id], of_baseline)) for t in trials_of(cell) if t.id in by_trial
+        ]
+        if not trials:
+            continue
+        result = _cell_result(cell, trials, folder, policy)
+        if baseline and (before := results.get(baseline.id)):
+            same = ran_the_same_engine(cell, result.environment.source_id, baseline, before.environment.source_id)
+            samples = samples_of(trials[0].record, read(Trial(baseline, 1)))
+            result = replace(result, same_as_baseline=same, samples=samples)
+        results[cell.id] = result
+    return with_levels(cells, results)
 
 
-def _settle(outcomes: list[CheckOutcome], excusable: Collection[str]) -> list[CheckOutcome]:
-    """One trial's outcomes, as they count. `excusable` are the checks that the baseline failed, under `--gate`."""
-    skipped = "--gate does not compare with a baseline that failed this check itself"
+def _settle(outcomes: list[CheckOutcome], of_baseline: Sequence[CheckOutcome]) -> list[CheckOutcome]:
+    """One trial's outcomes, as they count. `of_baseline` are given only under `--gate`."""
+    mended = _mended_checks(outcomes, of_baseline)
+    skipped = "--gate does not hold a fix to the figures of the baseline that failed this check"
     outcomes = [
         replace(outcome, verdict=Verdict.SKIP, message=skipped, excused=True)
-        if outcome.against_baseline
-        and outcome.subject.check in excusable
-        and outcome.verdict in (Verdict.FAIL, Verdict.UNKNOWN)
+        if outcome.against_baseline and outcome.subject.check in mended and outcome.verdict is Verdict.FAIL
         else outcome
         for outcome in outcomes
     ]
@@ -104,20 +87,20 @@ def _settle(outcomes: list[CheckOutcome], excusable: Collection[str]) -> list[Ch
     return [replace(outcome, verdict=Verdict.UNKNOWN) if outcome.already_failed else outcome for outcome in outcomes]
 
 
+def _mended_checks(outcomes: Sequence[CheckOutcome], of_baseline: Sequence[CheckOutcome]) -> set[str]:
+    """The checks in which this version passes a test that its baseline failed.
+
+    A fix moves the figures, as when it puts a model back on the GPU. No fix needs to be slower, though.
+    """
+    passed = {part_of(outcome.subject) for outcome in outcomes if outcome.verdict is Verdict.PASS}
+    failed = (outcome.subject for outcome in of_baseline if outcome.verdict is Verdict.FAIL)
+    return {subject.check for subject in failed if part_of(subject) in passed} - {"speed"}
+
+
 def excuse(cell: Cell, check: str, cause: Cause, policy: Policy) -> str | None:
     """The reason given for this failure, if it is a known one."""
     known = () if policy.strict else cell.known_failures
     return next((entry.reason for entry in known if entry.excuses(check, cause)), None)
-
-
-def _weigh(judged: _Judged, outcome: CheckOutcome, policy: Policy) -> Verdict:
-    """What an outcome means for the exit code."""
-    check = outcome.subject.check
-    if outcome.verdict is not Verdict.FAIL:
-        return outcome.verdict
-    if excuse(judged.trial.cell, check, judged.cause, policy) is not None:
-        return Verdict.PASS
-    return Verdict.FAIL if Sought(policy.fail_on).matches(Symptom(check, judged.cause)) else Verdict.UNKNOWN
 
 
 def _check_result(name: str, trials: list[_Judged], policy: Policy) -> CheckResult:
@@ -132,18 +115,21 @@ def _check_result(name: str, trials: list[_Judged], policy: Policy) -> CheckResu
     names = dict.fromkeys(part_of(outcome.subject) for _, outcome in deciding)
     is_own_and_bad = name not in FIRST_CHECKS and verdict in (Verdict.FAIL, Verdict.UNKNOWN)
     tests = tuple(names) if is_own_and_bad and any("__" in test for test in names) else ()
+    compared = any(each.against_baseline and each.verdict in (Verdict.PASS, Verdict.FAIL) for _, each in parts)
+    result = CheckResult(
+        verdict, message or next(iter(excuses), ""), excused=bool(excuses), parts=tests, compared=compared
+    )
     if verdict is not Verdict.FAIL:
-        return CheckResult(verdict, message or next(iter(excuses), ""), excused=bool(excuses), parts=tests)
+        return result
     reasons = [excuse(judged.trial.cell, name, judged.cause, policy) for judged, _ in deciding]
     known = None not in reasons
-    return CheckResult(
-        verdict,
-        message,
-        parts=tests,
+    return replace(
+        result,
         known=known,
         reason=(known and reasons[0]) or "",
+        kind=deciding[0][1].kind,
         against_baseline=any(outcome.against_baseline for judged, outcome in deciding if judged is first),
-        excused=bool(excuses),
+        not_judged=next((outcome.message for _, outcome in parts if outcome.verdict is Verdict.UNKNOWN), ""),
         causes=tuple(dict.fromkeys(judged.cause for judged, _ in deciding)) if len(trials) > 1 else (),
     )
 
@@ -163,6 +149,7 @@ def _cell_result(cell: Cell, trials: list[_Judged], folder: ResultsFolder, polic
         workload=cell.settings.workload.name,
         params=cell.params,
         baseline=cell.baseline_id,
+        decides=not cell.is_stored and not (policy.gate and cell.is_baseline),
         verdict=Verdict.PASS if verdict is Verdict.SKIP else verdict,
         known=bool(failed) and all(check.known for check in failed),
         checks=checks,
@@ -176,6 +163,7 @@ def _cell_result(cell: Cell, trials: list[_Judged], folder: ResultsFolder, polic
         extra_starts=max(each.record.extra_starts for each in trials if each.record),
         spread=spread_of([each.record for each in trials if each.record]),
         startup_s=record.startup_s,
+        features=tuple(probe.name for probe in (record.probing.api if record.probing else ()) if probe.honoured),
         trouble=record.trouble,
         failure=record.failure,
         notice=record.notice,

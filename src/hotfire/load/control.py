@@ -1,6 +1,7 @@
 """Calls that are no part of the load: health, model id, token counts, version and metrics."""
 
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -107,3 +108,21 @@ def count_tokens(target: Target, route: TokenRoute, model: str, text: str) -> in
 def engine_version(target: Target, route: VersionRoute) -> str | None:
     versions = (call(target, path, timeout_s=3).field(route.field) for path in route.paths)
     return next((excerpt(version, 100) for version in versions if isinstance(version, str)), None)
+
+
+def context_tokens(target: Target, routes: Mapping[str, str], model: str) -> int | None:
+    """The most tokens that one request may have, from the first of these routes that states it."""
+    for path, field in routes.items():
+        value = call(target, path, timeout_s=10).json()
+        for name in field.split("."):
+            value = _of_the_model(value, model).get(name)
+        if isinstance(value, int) and 0 < value < 2**32:
+            return value
+    return None
+
+
+def _of_the_model(value: Any, model: str) -> dict[str, Any]:
+    """A JSON object as it is, and of a list of them the one that is about this model, or else the first."""
+    entries = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
+    named = [each for each in entries if (each.get("id") or each.get("name")) in (model, f"{model}:latest")]
+    return next(iter(named + entries), {})

@@ -27,6 +27,8 @@ class Tally:
         self.warm: Stopwatch | None = None
         self.faults: Counter[Fault] = Counter()
         self.examples: dict[Fault, Example] = {}
+        self.statuses: Counter[int] = Counter()
+        self.longest_prompt_tokens = 0
         self.share_of_length = Histogram()
         self.inspected = 0
         self.oddities: Counter[Oddity] = Counter()
@@ -43,6 +45,8 @@ class Tally:
                     without(each, [outcome.text]) for each in (outcome.detail, outcome.said)
                 )
             self.faults[outcome.fault] += 1
+            if outcome.fault is Fault.HTTP_STATUS and outcome.status:
+                self.statuses[outcome.status] += 1
             example = Example(request.index, _at(outcome.ended_at, headway), outcome.detail, outcome.said)
             self.examples.setdefault(outcome.fault, example)
         elif outcome.hung_up:
@@ -57,6 +61,7 @@ class Tally:
         self.warm = self.warm or Stopwatch(outcome.ended_at)
         self.whole.add(outcome)
         self.warm.add(outcome)
+        self.longest_prompt_tokens = max(self.longest_prompt_tokens, outcome.prompt_tokens or 0)
         self.share_of_length.add(outcome.tokens / (request.expectation.max_tokens * request.expectation.choices))
         if request.expectation.max_tokens > _TOO_SHORT_TO_INSPECT:
             self._inspect(outcome, request.expectation)

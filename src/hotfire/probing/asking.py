@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from hotfire.files import fingerprint
 from hotfire.matrix.cell import Cell
-from hotfire.probing.catalog import CHAT, EMBEDDINGS
+from hotfire.probing.catalog import CHAT, COMPLETIONS, EMBEDDINGS
 from hotfire.probing.expectations import unmet
 from hotfire.probing.questions import ANSWER_TOKENS, Prompts, Question, bystanders, long_questions, short_questions
 from hotfire.probing.reply import Reply
@@ -23,10 +23,10 @@ _KEPT_COMPONENTS = 256
 
 
 class Asker:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, *, with_logprobs: bool) -> None:
         self._session = session
         # By route, whether the engine takes a request for logprobs.
-        self._takes_logprobs: dict[str, bool] = {}
+        self._takes_logprobs: dict[str, bool] = {} if with_logprobs else {CHAT: False, COMPLETIONS: False}
 
     def ask_all(self, prompts: Prompts, cell: Cell, sized_by: TokenRule) -> Iterator[Answer]:
         """Each prompt is new to the engine when it is first asked, so that only the warm way finds it in a cache."""
@@ -40,7 +40,16 @@ class Asker:
             group = crowd[start : start + streams]
             yield from self._ask_together(group, list(bystanders(streams - len(group), cell)))
         yield from (self._ask(question, Way.WARM) for question in crowd[:_ASKED_AGAIN])
-        yield from (self._ask(question, Way.LONG) for question in long_questions(prompts.long, cell, sized_by))
+        yield from self.ask_long(prompts, cell, sized_by)
+
+    def ask_long(self, prompts: Prompts, cell: Cell, sized_by: TokenRule) -> Iterator[Answer]:
+        return (self._ask(question, Way.LONG) for question in long_questions(prompts.long, cell, sized_by))
+
+    def ask_gently(self, prompts: Prompts) -> Iterator[Answer]:
+        """The short questions, one at a time, for an engine that a load has killed."""
+        for question in short_questions(prompts.alone | prompts.crowd):
+            yield self._ask(question, Way.ALONE)
+            yield self._ask(question, Way.WARM)
 
     def _request(self, question: Question) -> tuple[str, str, object]:
         body = question.body(self._session.common, with_logprobs=self._takes_logprobs.get(question.path, True))

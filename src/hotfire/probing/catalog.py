@@ -2,11 +2,12 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from hotfire.errors import UserError
 from hotfire.files import beside, fingerprint
@@ -20,6 +21,8 @@ CHAT, COMPLETIONS, EMBEDDINGS = "/v1/chat/completions", "/v1/completions", "/v1/
 _SHIPPED = Path(__file__).with_name("api.yaml")
 _MOST_PROBES = 200
 _USUAL_TOKENS = 8
+_TOO_LONG = "long_prompt"
+_MOST_TIMES = 25_000_000
 
 
 def _parse_path(text: str) -> str:
@@ -61,6 +64,15 @@ class ApiProbe(Struct, frozen=True):
     def generates(self) -> bool:
         return self.path in (CHAT, COMPLETIONS)
 
+    @property
+    def asks_for_logprobs(self) -> bool:
+        return bool(self.body.get("logprobs"))
+
+    @property
+    def asks_for_a_grammar(self) -> bool:
+        """Whether the server has to constrain its output, as it does for a schema or a forced tool call."""
+        return bool(self.body.get("response_format")) or self.body.get("tool_choice") not in (None, "auto", "none")
+
     def path_for(self, metrics_path: str) -> str:
         return metrics_path if self.path == "/metrics" else self.path
 
@@ -91,19 +103,35 @@ def probes_of(cell: Cell) -> list[ApiProbe]:
             # The user's replaces a shipped one of its name.
             if probes.setdefault(probe.name, probe) is not probe and path != _SHIPPED:
                 raise UserError(f"{path}: the probe {probe.name!r} is there twice; rename one")
+    return [probe for probe in probes.values() if probe.name not in settings.skip and _is_safe_for(cell, probe)]
+
+
+def _is_safe_for(cell: Cell, probe: ApiProbe) -> bool:
     # What a server has to refuse may also kill it, which only one of hotfire's own can afford.
-    wanted = (probe for probe in probes.values() if not (probe.expect.refused and cell.settings.url))
-    return [probe for probe in wanted if probe.name not in settings.skip]
+    if probe.expect.refused and cell.settings.url:
+        return False
+    if shipped_probes().get(probe.name) != probe:
+        return True
+    return (cell.may_ask_for_logprobs or not probe.asks_for_logprobs) and (
+        cell.may_ask_for_grammars or not probe.asks_for_a_grammar
+    )
 
 
-def check_probe_files(cells: Iterable[Cell]) -> None:
-    """Raises `UserError` for a mistake in a file of the user's probes, which has to show before anything starts."""
-    for cell in {(cell.folder, cell.settings.probes): cell for cell in cells if cell.settings.probes.files}.values():
-        probes_of(cell)
+def overflowing(probe: ApiProbe, context_tokens: int | None) -> ApiProbe:
+    """The probe as it is sent. The shipped one with a prompt that is too long gets twice this engine's context."""
+    if not (context_tokens and probe == shipped_probes()[_TOO_LONG]):
+        return probe
+    return replace(probe, times=min(2 * context_tokens, _MOST_TIMES))
+
+
+def probe_names(cell: Cell) -> list[str]:
+    """Those of the shipped probes and of the user's, whether or not they are sent."""
+    own = (probe for name in cell.settings.probes.files for probe in _read(beside(cell.folder, name)))
+    return [*shipped_probes(), *(probe.name for probe in own)]
 
 
 def probes_id_of(cell: Cell) -> str:
-    return fingerprint(cell.settings.probes.enabled, probes_of(cell))
+    return fingerprint(cell.settings.probes.enabled, cell.may_ask_for_logprobs, probes_of(cell))
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from hotfire.files import fingerprint
-from hotfire.probing.catalog import ApiProbe, shipped_probes
+from hotfire.probing.catalog import ApiProbe, overflowing, shipped_probes
 from hotfire.probing.expectations import Inconclusive, metric_families, needs_an_answer, unlike_its_twin, unmet
 from hotfire.probing.reply import Reply
 from hotfire.probing.session import Session, timed_out
@@ -27,20 +27,23 @@ def expectation_of(probe: ApiProbe) -> dict[str, Any]:
 
 
 class Trier:
-    def __init__(self, session: Session, metrics_path: str) -> None:
+    def __init__(self, session: Session, metrics_path: str, context_tokens: int | None) -> None:
         self._session = session
         self._metrics_path = metrics_path
+        self._context_tokens = context_tokens
         self._model_thinks = False
 
     def try_probe(self, probe: ApiProbe) -> ProbeResult:
         """Tries each of its prompts. With only one, a failure is tried again unless it is a plain refusal."""
-        bodies = probe.requests(self._session.common)
+        bodies = overflowing(probe, self._context_tokens).requests(self._session.common)
         replies: list[Reply] = []
         problems: list[str | None] = []
         for body in bodies if bodies[1:] else bodies * _TRIES:
             try:
                 reply, problem = self._try_once(probe, body)
             except Inconclusive:
+                if probe.times > 1:
+                    break
                 continue
             replies.append(reply)
             problems.append(problem)
@@ -55,6 +58,8 @@ class Trier:
         if body and self._model_thinks and needs_an_answer(expect):
             body = body | {"max_tokens": _TOKENS_TO_THINK + body.get("max_tokens", 0)}
         reply = self._send(probe, body)
+        if not self._context_tokens and _took_it_all(probe, reply):
+            raise Inconclusive
         try:
             problem = unmet(expect, reply, bool(probe.body.get("stream")))
         except Inconclusive:
@@ -71,6 +76,12 @@ class Trier:
         # Such a stream has no other end if the engine ignores its limit.
         most_events = probe.expect.most_tokens and probe.expect.most_tokens + 32
         return self._session.send(probe.name, path, body, most_events)
+
+
+def _took_it_all(probe: ApiProbe, reply: Reply) -> bool:
+    """Whether a prompt that was meant to be too long has fitted, by the engine's own count."""
+    counted = reply.usage.get("prompt_tokens")
+    return probe.expect.refused and probe.times > 1 and isinstance(counted, int) and counted >= probe.times
 
 
 def is_pointless(probe: ApiProbe, results: Sequence[ProbeResult]) -> bool:

@@ -4,19 +4,15 @@ from collections.abc import Callable, Collection
 
 import pytest
 
-from hotfire.checks import probing_of, require_whole_load, unknown
-from hotfire.judge.comparable import unlike_conditions
+from hotfire.checks import BaselineFailed, probing_of, require_whole_load, unknown
+from hotfire.judge.comparable import bore_a_like_load, unlike_conditions
 from hotfire.judge.speed.comparison import why_not_compared
 from hotfire.matrix.cell import Cell
 from hotfire.pytest_bridge.items import OWN_NAMES, TRIAL, WARNINGS, check_name, is_shipped, trial_of, why_not_applicable
-from hotfire.records.folder import Trial, trials_of
+from hotfire.records.folder import Trial
 from hotfire.records.probes import Probing
 from hotfire.records.record import Record
 from hotfire.run.order import Order
-
-
-class Excused(pytest.skip.Exception):  # type: ignore[misc, name-defined]
-    """Under `--gate`, the baseline's own failure has spoiled the figures that a comparison needs."""
 
 
 class Fixtures:
@@ -71,10 +67,7 @@ class Fixtures:
         __tracebackhide__ = True
         if reason := why_not_compared(record):
             pytest.skip(reason)
-        baseline = self._order.baseline_of(hotfire_trial)
-        if baseline is None or not (baseline.cell.is_stored or hotfire_trial.cell.baseline_ran_apart):
-            return []
-        return list(filter(None, map(self._order.records.of, trials_of(baseline.cell))))
+        return self._order.fixed_baseline_of(hotfire_trial)
 
     @pytest.fixture(name="hotfire_warn")
     def warn(self, request: pytest.FixtureRequest) -> Callable[[str], None]:
@@ -90,27 +83,35 @@ class Fixtures:
         return baseline_for_any_load
 
     @pytest.fixture
-    def baseline_for_any_load(self, hotfire_trial: Trial, record: Record) -> Record:
+    def baseline_for_any_load(self, record: Record, hotfire_baseline: Record | None) -> Record:
         """The baseline's record, also when some of this version's responses broke.
 
         For a figure that such a load can only understate.
         """
         __tracebackhide__ = True
-        gate = self._order.policy.gate
-        if (trial := self._order.baseline_of(hotfire_trial)) is None:
-            if gate and hotfire_trial.cell.baseline_is_excluded:
-                unknown("exclude leaves its baseline out, so --gate has nothing to compare with; run it without --gate")
+        if (baseline := hotfire_baseline) is None:
             pytest.skip("there is no baseline")
-        baseline, name = self._record(trial), f"the baseline {trial.cell.version}"
         # A version that failed too is not held up by a comparison that cannot be made.
         if record.failure or not record.started or not baseline.has_load_figures:
             require_whole_load(record)
+        if not bore_a_like_load(baseline, record):
+            raise BaselineFailed(f"the baseline {baseline.cell.version} did not complete its load")
+        return baseline
+
+    @pytest.fixture(name="hotfire_baseline")
+    def any_baseline(self, hotfire_trial: Trial, record: Record) -> Record | None:
+        """The baseline's record, however its engine fared, or None where there is no baseline."""
+        __tracebackhide__ = True
+        if (trial := self._order.baseline_of(hotfire_trial)) is None:
+            if self._order.policy.gate and hotfire_trial.cell.baseline_is_excluded:
+                unknown("exclude leaves its baseline out, so --gate has nothing to compare with; run it without --gate")
+            return None
+        baseline, name = self._record(trial), f"the baseline {trial.cell.version}"
+        problem = unlike_conditions(record, baseline)
+        if baseline.trouble or problem:
+            require_whole_load(record)
         if baseline.trouble:
-            unknown(f"{name} could not be tested, so there is nothing to compare with")
-        if not baseline.has_load_figures:
-            if gate:
-                raise Excused(f"--gate does not compare with {name}, which did not complete its load")
-            unknown(f"{name} did not complete its load, so there is nothing to compare with (--gate skips this)")
-        if problem := unlike_conditions(record, baseline):
+            unknown(f"{name} could not be tested, so there is nothing to compare with: {baseline.trouble}")
+        if problem:
             unknown(f"{name} {problem}")
         return baseline

@@ -19,7 +19,7 @@ from hotfire.judge.results import Results
 from hotfire.pytest_bridge.collector import Collector, judging_plugins
 from hotfire.pytest_bridge.loop import RecordAndJudge
 from hotfire.pytest_bridge.misuse import Misuse
-from hotfire.run.lifecycle import judge, publish
+from hotfire.run.lifecycle import publish
 from hotfire.run.order import Order
 from hotfire.text import excerpt
 from hotfire.vocabulary import Verdict
@@ -54,7 +54,7 @@ def run_checks(order: Order, selection: Selection) -> Results:
         interruption.requested.set()
         outcomes = _after_interrupt(collector)
     with interruption.held():
-        return publish(order, judge(order, outcomes, interrupted=interruption.requested.is_set()))
+        return publish(order, outcomes)
 
 
 def judge_records(order: Order, selection: Selection) -> list[CheckOutcome]:
@@ -121,5 +121,7 @@ def _arguments(selection: Selection) -> list[str]:
         *("-o", f"pythonpath={shlex.join(folders)}", "-o", "python_files=*.py"),
         *("--disable-plugin-autoload", "-p", "hotfire.plugin", "-p", "no:cacheprovider", "-p", "no:faulthandler"),
         *("-p", "no:terminal", "--capture=no"),
+        # It only warns, which nobody would see, and its rounds of garbage collection take a fifth of a second.
+        *("-p", "no:unraisableexception"),
         *((f"-k={selection.keyword}",) if selection.keyword else ()),
     ]

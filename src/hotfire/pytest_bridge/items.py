@@ -1,5 +1,6 @@
 """What a pytest item is about: its trial, its check, and the records that it will read."""
 
+import functools
 from pathlib import Path
 
 import pytest
@@ -28,8 +29,11 @@ def check_name(test: str) -> str:
     return test.removeprefix("test_").partition("[")[0].partition("__")[0]
 
 
+@functools.cache
 def is_shipped(path: Path) -> bool:
-    return path.parent == bundled("suites")
+    """Whether a file holds shipped checks. It may be a checkout's copy of the one that was installed."""
+    twin = bundled("suites") / path.name
+    return twin.is_file() and twin.read_bytes() == path.read_bytes()
 
 
 def name_in_results(test: str, path: Path, config: pytest.Config) -> str:
@@ -55,7 +59,7 @@ def why_not_applicable(item: pytest.Item, trial: Trial) -> str | None:
 
 def compares(item: pytest.Item) -> bool:
     """Whether it reads the baseline's record."""
-    return "baseline_for_any_load" in getattr(item, "fixturenames", ())
+    return "hotfire_baseline" in getattr(item, "fixturenames", ())
 
 
 def _definitions(item: pytest.Item) -> list[pytest.FixtureDef[object]]:

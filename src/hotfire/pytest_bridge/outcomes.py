@@ -10,10 +10,9 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from hotfire.checks import AlreadyFailed, Unknown
+from hotfire.checks import AlreadyFailed, BaselineFailed, Failed, Unknown
 from hotfire.judge.outcome import CheckOutcome
 from hotfire.judge.verdicts import excuse
-from hotfire.pytest_bridge.fixtures import Excused
 from hotfire.pytest_bridge.items import WARNINGS, compares, is_shipped, subject_of, trial_of
 from hotfire.run.order import Order
 from hotfire.text import excerpt
@@ -72,18 +71,31 @@ class Outcomes:
             return report
         error = call.excinfo.value if call.excinfo else None
         verdict, message = _verdict_of(report, error, item)
+        is_excused = isinstance(error, BaselineFailed) and order.policy.gate
+        if is_excused:
+            verdict, message = Verdict.SKIP, f"{message}, so --gate does not compare this"
+        elif isinstance(error, BaselineFailed):
+            message = f"{message}, so there is nothing to compare with (--gate skips this)"
         message = order.context.redactor.text(message)
         outcome = CheckOutcome(
-            subject, verdict, message, isinstance(error, AlreadyFailed), compares(item), isinstance(error, Excused)
+            subject,
+            verdict,
+            message,
+            already_failed=isinstance(error, AlreadyFailed),
+            against_baseline=compares(item) and trial.cell.baseline_id is not None,
+            excused=is_excused,
+            warnings=tuple(excerpt(order.context.redactor.text(text), 1500) for text in item.stash.get(WARNINGS, ())),
+            is_shipped=is_shipped(item.path),
+            kind=error.kind if isinstance(error, Failed) else "",
         )
-        warnings = tuple(excerpt(text, 1500) for text in map(order.context.redactor.text, item.stash.get(WARNINGS, ())))
-        outcome = replace(outcome, warnings=warnings, is_shipped=is_shipped(item.path))
         if (previewed := item.stash.get(PREVIEW, None)) is not None:
             previewed.append(outcome)
             # A subtest's report reaches every plugin at once.
             outcome = replace(outcome, provisional=True)
         report.user_properties = [*report.user_properties, _entry(outcome)]
-        if isinstance(error, Unknown):
+        if is_excused:
+            report.outcome, report.longrepr = "skipped", (str(item.path), 0, message)
+        elif isinstance(error, Unknown):
             report.longrepr = f"unknown: {message}"
         elif verdict is Verdict.FAIL:
             record = order.records.of(trial)

@@ -12,7 +12,7 @@ from hotfire.pytest_bridge.items import check_name, compares, is_shipped, lastin
 from hotfire.pytest_bridge.outcomes import PREVIEW, make_final
 from hotfire.run.order import Order
 from hotfire.run.relaunch import Timed
-from hotfire.vocabulary import FIRST_CHECKS, Verdict
+from hotfire.vocabulary import FIRST_CHECKS, LATER_CHECKS, Verdict
 
 
 def _empty_test(parent: Any) -> pytest.Function:
@@ -28,12 +28,19 @@ class SelectedTests:
         self._items: dict[str, list[pytest.Item]] = {}
         self.needs: dict[str, set[str]] = {}
         self.timed: dict[str, Timed] = {}
+        self.probed: set[str] = set()
         for item in session.items:
             if trial := trial_of(item):
                 self._items.setdefault(trial.id, []).append(item)
                 read = trials_read(item, trial, order.baseline_of(trial))
                 self.needs.setdefault(trial.id, set()).update(read)
-                if read and check_name(item.name) == "speed" and is_shipped(item.path):
+                if (
+                    read
+                    and check_name(item.name) in LATER_CHECKS
+                    and "hotfire_probing" in getattr(item, "fixturenames", ())
+                ):
+                    self.probed.add(trial.id)
+                if read and check_name(item.name) == "speed":
                     timed = self.timed.get(trial.id, Timed(trial, by_caps=False, by_baseline=False))
                     self.timed[trial.id] = (
                         timed._replace(by_baseline=True) if compares(item) else timed._replace(by_caps=True)

@@ -21,7 +21,7 @@ from hotfire.matrix.plan import plan
 from hotfire.pytest_bridge.collector import Collector, judging_plugins
 from hotfire.pytest_bridge.loop import RecordAndJudge, RecordFirst
 from hotfire.report.terminal import results_as_text
-from hotfire.run.lifecycle import DEFAULT_OUT, judge, open_run, publish
+from hotfire.run.lifecycle import DEFAULT_OUT, open_run, publish
 from hotfire.run.order import Order
 from hotfire.run.schedule import automatic_workers
 from hotfire.run.worker import follow_parent
@@ -116,7 +116,7 @@ class _Concluder(Collector):
         yield
         if not (outcomes := self.outcomes("pytest stopped before this check")):
             return
-        self._results = publish(self.order, judge(self.order, outcomes, interrupted=interruption.requested.is_set()))
+        self._results = publish(self.order, outcomes)
         judged = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not self.other_failures
         if judged or self._results.interrupted:
             session.exitstatus = self._results.exit_code

@@ -112,11 +112,14 @@ class LoadResult(Struct, frozen=True, kw_only=True):
     tokens_estimated: bool = False
     faults: dict[Fault, int] = {}
     examples: dict[Fault, Example] = {}
+    # Of the responses with the fault `http_status`, how many had each status.
+    statuses: dict[int, int] = {}
     stalled: bool = False
     duration_s: float = 0.0
     peak_open: int = 0
     peak_streaming: int = 0
     mean_prompt_tokens: float | None = None
+    longest_prompt_tokens: int | None = None
     ttft: Latency | None = None
     between_tokens: Latency | None = None
     tokens_per_s: float | None = None

@@ -85,3 +85,15 @@ class Probing(Struct, frozen=True, kw_only=True):
     duration_s: float = 0.0
     # What every request held, such as the model's name.
     common_fields: dict[str, object] = {}
+    # The probes that a death or the timeout left no room for. None in a record that does not say.
+    untried: tuple[str, ...] | None = None
+    # A fresh engine took over from one that had died.
+    is_resumed: bool = False
+    second_death: Death | None = None
+    # Why the runner could not start that engine.
+    trouble: str | None = None
+
+    @property
+    def deaths(self) -> dict[str | None, Death]:
+        """By the probe that caused each."""
+        return {death.probe: death for death in (self.second_death, self.death) if death}

@@ -64,6 +64,8 @@ class Capacity(Struct, frozen=True, kw_only=True):
     stated_kv_tokens: int | None = None
     kv_bytes: int | None = None
     weights_bytes: int | None = None
+    # The most tokens that one request may have.
+    context_tokens: int | None = None
 
 
 class Pressure(Struct, frozen=True, kw_only=True):
@@ -170,7 +172,14 @@ class Record(Struct, frozen=True, kw_only=True):
     @property
     def has_load_figures(self) -> bool:
         """Whether its figures describe the load that was asked for, whatever it logged or did afterwards."""
-        if self.trouble or not self.started or self.load is None or self.load.broken or self.load.unsent:
+        return self.served_most_of_load and not (self.load and (self.load.broken or self.load.unsent))
+
+    @property
+    def served_most_of_load(self) -> bool:
+        """Whether it lasted through its load and broke no more than half of it."""
+        if self.trouble or not self.started or self.load is None:
+            return False
+        if self.load.broken + self.load.unsent > self.load.complete:
             return False
         return not self.memory.host.oom_kills and (self.exit is None or self.exit.phase is Phase.AFTER_LOAD)
 

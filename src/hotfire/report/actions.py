@@ -35,10 +35,11 @@ def annotations(results: Results, cells: Sequence[Cell]) -> Iterator[str]:
     if os.environ.get("GITHUB_ACTIONS") != "true":
         return
     by_id = {cell.id: cell for cell in cells}
+    counting = [cell for cell in results.cells if cell.decides and not cell.known]
     levels = {
-        "error": [cell for cell in results.cells if cell.verdict is Verdict.FAIL and not cell.known],
-        "warning": [cell for cell in results.cells if cell.verdict is Verdict.UNKNOWN],
-        "notice": [cell for cell in results.cells if cell.known],
+        "error": [cell for cell in counting if cell.verdict is Verdict.FAIL],
+        "warning": [cell for cell in counting if cell.verdict is Verdict.UNKNOWN],
+        "notice": [cell for cell in results.cells if cell.known or (cell.verdict is Verdict.FAIL and not cell.decides)],
     }
     if same := [cell.id for cell in results.cells if cell.same_as_baseline]:
         text = f"{and_more(same)} ran the very same engine as the baseline, so no upgrade was tested"

@@ -7,7 +7,7 @@ from hotfire.judge.results import Results
 from hotfire.matrix.cell import Cell
 from hotfire.records.searches import Found
 from hotfire.report import side_by_side, story
-from hotfire.report.decision import circumstances, decisions, not_checked
+from hotfire.report.coverage import circumstances, not_checked
 from hotfire.report.searches import search_lines
 from hotfire.text import excerpt
 from hotfire.vocabulary import Verdict
@@ -50,8 +50,10 @@ def run_as_markdown(results: Results, cells: Sequence[Cell]) -> str:
 
 
 def _run_lines(results: Results, cells: Sequence[Cell]) -> Iterator[str]:
-    for decision in decisions(results, cells):
-        yield f"## {_ICONS[decision.verdict]} {as_text(str(decision))}\n"
+    for headline in results.headlines:
+        yield f"## {_ICONS[story.colour_of(headline)]} {as_text(str(headline))}\n"
+        if headline.reach:
+            yield f"{as_text(headline.reach)}\n"
     yield from (f"- {as_text(line)}" for line in (*circumstances(results), f"{story.tally(results)}."))
     yield from (f"- Note: {as_text(note)}" for note in results.notes[:_MOST_FAILURES])
     yield from (f"- Warning: {as_text(warning)}" for warning in story.warnings(results)[:_MOST_FAILURES])

@@ -17,7 +17,7 @@ from hotfire.records.record import Record
 from hotfire.records.searches import BisectResult, Found, LimitResult
 from hotfire.report import plots, side_by_side, story
 from hotfire.report.chart import Chart
-from hotfire.report.decision import circumstances, decisions, not_checked
+from hotfire.report.coverage import circumstances, not_checked
 from hotfire.report.excerpt import log_excerpt
 from hotfire.report.searches import search_lines
 from hotfire.text import printable
@@ -65,7 +65,6 @@ def run_page(results: Results, cells: Sequence[Cell], read: Callable[[CellResult
         .get_template("run.html")
         .render(
             results=results,
-            decisions=decisions(results, cells),
             circumstances=circumstances(results),
             findings=findings,
             gaps=list(not_checked(results, cells)),

@@ -7,16 +7,26 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from hotfire.judge.speed.caps import sets_a_cap
-from hotfire.matrix.cell import Cell, Deployed, redactor_for
+from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.command import build_command
+from hotfire.matrix.secrets import redactor_for
 from hotfire.matrix.settings import Span
+from hotfire.redaction import MASK
 from hotfire.text import counted, inert
 from hotfire.units import format_time
 
 
 def plan_as_json(cells: Sequence[Cell]) -> bytes:
     # Large matrices repeat the same few words.
-    mask = functools.cache(redactor_for(cells).text)
+    redactor = redactor_for(cells)
+    mask = functools.cache(redactor.text)
+    by_json: dict[bytes, msgspec.Raw] = {}
+
+    def masked(value: object) -> msgspec.Raw:
+        if (plain := msgspec.json.encode(value)) not in by_json:
+            by_json[plain] = msgspec.Raw(redactor.json(value))
+        return by_json[plain]
+
     entries = []
     for cell in cells:
         words, env = build_command(cell)
@@ -37,11 +47,12 @@ def plan_as_json(cells: Sequence[Cell]) -> bytes:
                 "image": settings.image,
                 "conda": [mask(spec) for spec in settings.conda],
                 "pip": [mask(spec) for spec in settings.pip],
-                "command": [mask(word) for word in words],
-                "env": {name: mask(value) for name, value in env.items()},
+                "command": masked(words),
+                "env": {name: MASK if name in cell.secrets else mask(value) for name, value in env.items()},
                 "memory_bytes": settings.memory,
-                "docker": settings.docker,
-                "deployment": cell.deployed,
+                "simulate_card_size_bytes": settings.simulate_card_size,
+                "docker": masked(settings.docker),
+                "deployment": masked(cell.deployed),
             }
         )
     return msgspec.json.encode({"cells": entries})
@@ -132,7 +143,7 @@ def _describe(cell: Cell) -> list[str]:
         "conda": ", ".join(settings.conda),
         "pip": ", ".join(settings.pip),
         "gpus": cell.gpus,
-        "env": shlex.join(f"{name}={value}" for name, value in env.items()),
+        "env": shlex.join(f"{name}={MASK if name in cell.secrets else value}" for name, value in env.items()),
         "command": shlex.join(words) or (not settings.url and "(the image's own)"),
         "load": describe_load(cell),
         "baseline": cell.baseline_id,

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from hotfire.judge.results import CellResult, Results
+from hotfire.decision.wording import failures_of
+from hotfire.judge.results import CellResult, Headline, Results
 from hotfire.matrix.document import UNNAMED
 from hotfire.records.searches import Difference, differences_of
-from hotfire.report.wording import failures_of, in_a_row
-from hotfire.text import and_more, counted
+from hotfire.text import and_more, counted, in_a_row
 from hotfire.vocabulary import ExitCode, Verdict
 
 # A failed engine fails several checks; the first of these says it best.
@@ -168,9 +168,17 @@ def tally(results: Results) -> str:
     )
 
 
+def colour_of(headline: Headline) -> Verdict:
+    """The verdict whose colour a headline has. A known failure is not shown in green."""
+    return Verdict.UNKNOWN if headline.known else headline.verdict
+
+
+def has_a_failure_to_explain(results: Results) -> bool:
+    return any(cell.verdict is Verdict.FAIL and cell.decides for cell in results.cells)
+
+
 def gate_answer(results: Results) -> str | None:
-    baselines = {cell.baseline for cell in results.cells}
-    is_excused = any(cell.id in baselines and cell.verdict is Verdict.FAIL for cell in results.cells)
+    is_excused = any(not cell.decides and cell.verdict is Verdict.FAIL for cell in results.cells)
     answers = {
         ExitCode.PASSED: "open: the baseline's own failures do not count" if is_excused else "open",
         ExitCode.FAILED: "closed: the new version failed",

@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hotfire.judge.results import CellResult, Results
+from hotfire.judge.results import CellResult, Headline, Results
 from hotfire.matrix.cell import Cell
 from hotfire.report import side_by_side, story
 from hotfire.report.console import console, plain
-from hotfire.report.decision import Decision, circumstances, decisions, not_checked
+from hotfire.report.coverage import circumstances, not_checked
 from hotfire.vocabulary import Verdict
 
 _MOST_TABLES = 3
@@ -34,8 +34,7 @@ def results_as_text(results: Results, cells: Sequence[Cell], folder: Path) -> st
 
 
 def show_results(out: Console, results: Results, cells: Sequence[Cell], folder: Path) -> None:
-    found = decisions(results, cells)
-    _show_decisions(out, found)
+    _show_headlines(out, results.headlines)
     _indented(out, plain(" ".join(circumstances(results)), "dim"), indent="")
     out.print()
     for grid in story.grids(results):
@@ -65,20 +64,21 @@ def show_results(out: Console, results: Results, cells: Sequence[Cell], folder: 
         for line in lines:
             out.print(plain(f"{kind}: {line}", "yellow"))
     # The top has scrolled away by now.
-    _show_decisions(out, found)
+    _show_headlines(out, results.headlines)
     if answer := story.gate_answer(results):
         out.print(plain(answer, "bold"))
-    if results.verdict is Verdict.FAIL:
+    if story.has_a_failure_to_explain(results):
         out.print(plain("Next: hotfire explain, with the same matrix and options, looks for a workaround.", "dim"))
     report = f" Report: {near(folder / 'report.html')}" if (folder / "report.html").exists() else ""
     out.print(plain(f"{story.tally(results)}.{report}", "bold"))
 
 
-def _show_decisions(out: Console, found: Sequence[Decision]) -> None:
-    for decision in found:
-        _indented(
-            out, plain(f"{decision.lead}: ", f"bold {STYLES[decision.verdict]}") + plain(decision.reason), indent=""
-        )
+def _show_headlines(out: Console, headlines: Sequence[Headline]) -> None:
+    for headline in headlines:
+        lead = plain(f"{headline.lead}: ", f"bold {STYLES[story.colour_of(headline)]}")
+        _indented(out, lead + plain(headline.reason), indent="")
+        if headline.reach:
+            _indented(out, plain(headline.reach), indent="")
 
 
 def _show_figures(out: Console, figures: side_by_side.Table) -> None:

@@ -119,6 +119,8 @@ class _Work:
         # Nothing tells whether a server elsewhere is still the same.
         if stored is None or cell.settings.url or stored.trouble or stored.key != trial_key(trial, prepared):
             return None
+        if stored.probing and stored.probing.trouble:
+            return None
         wants_fresh = stored.environment.engine_reused and not cell.settings.reuse_engine
         if wants_fresh or not ran_on_this_host(stored, cell, context.runner):
             return None

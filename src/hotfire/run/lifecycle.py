@@ -10,23 +10,26 @@ from pathlib import Path
 
 import msgspec
 
+from hotfire import interruption
+from hotfire.decision.conclude import conclude
 from hotfire.errors import RunnerError, UserError
 from hotfire.host import locks
 from hotfire.host.launch.owner import owning, scratch_roots
 from hotfire.host.runner_profile import Runner
 from hotfire.judge.outcome import CheckOutcome
 from hotfire.judge.results import Results
-from hotfire.judge.verdicts import Policy, conclude
-from hotfire.load.prompt_file import prompts_id_of
-from hotfire.matrix.cell import Cell, redactor_for
-from hotfire.probing.catalog import check_probe_files
-from hotfire.records.folder import REPORTS, Plan, ResultsFolder, Trial, make_out_folder
+from hotfire.judge.verdicts import Policy
+from hotfire.matrix.cell import Cell
+from hotfire.matrix.sameness import launch_text
+from hotfire.matrix.secrets import redactor_for
+from hotfire.records.folder import Plan, ResultsFolder, Trial, make_out_folder
 from hotfire.report.files import write_reports
 from hotfire.run.order import Order
+from hotfire.run.preflight import check_before_running
 from hotfire.run.stored import StoredRun
 from hotfire.sources.token import stored_hub_token
 from hotfire.trial.context import Context
-from hotfire.vocabulary import CHECKS, ExitCode, Verdict
+from hotfire.vocabulary import CHECKS, Verdict
 
 DEFAULT_OUT = "hotfire-results"
 
@@ -46,12 +49,7 @@ def open_run(
 
     `elsewhere` are other shards' cells. `on_open` is told where the files of the folder's earlier run went.
     """
-    # A mistake in a file of prompts or probes has to show before anything starts.
-    for cell in (cell for cell in cells if not cell.is_stored):
-        prompts_id_of(cell)
-        if cell.deployed and cell.deployed.missing:
-            raise UserError("\n".join(f"{cell.deployed.file}: needs {each}" for each in cell.deployed.missing))
-    check_probe_files(cell for cell in cells if not cell.is_stored)
+    check_before_running(cells)
     runner.apply()
     folder = ResultsFolder(out)
     with ExitStack() as stack:
@@ -60,8 +58,7 @@ def open_run(
             resumable = _resumable(cells, folder) if resume else frozenset()
             order = stack.enter_context(new_order(cells, folder, runner, policy, resumable=resumable))
             earlier = None if resume else folder.set_aside()
-            for name in REPORTS:
-                (folder.path / name).unlink(missing_ok=True)
+            folder.remove_reports()
             write_plan(order, elsewhere)
             if on_open:
                 on_open(order.context, earlier)
@@ -104,10 +101,19 @@ def writing_to(out: Path) -> Iterator[None]:
 
 def write_plan(order: Order, elsewhere: Sequence[Cell] = ()) -> None:
     policy = order.policy
-    plan = Plan(
-        order.run, (*order.cells, *elsewhere), policy.strict, policy.gate, fail_on=policy.fail_on, shipped_checks=CHECKS
-    )
+    cells = _noting_differences([*order.cells, *elsewhere])
+    plan = Plan(order.run, cells, policy.strict, policy.gate, fail_on=policy.fail_on, shipped_checks=CHECKS)
     order.context.folder.write_plan(plan, redactor_for(plan.cells, stored_hub_token()))
+
+
+def _noting_differences(cells: Sequence[Cell]) -> tuple[Cell, ...]:
+    launches = {cell.id: launch_text(cell, with_source=False) for cell in cells}
+    return tuple(
+        msgspec.structs.replace(cell, differs_from_baseline=True)
+        if launches[cell.id] != launches.get(cell.reference_id, launches[cell.id])
+        else cell
+        for cell in cells
+    )
 
 
 def note_own_checks(order: Order, names: Iterable[str]) -> None:
@@ -126,6 +132,7 @@ def exclusive(folder: ResultsFolder) -> Iterator[None]:
     if descriptor is None:
         raise UserError(f"{folder.path}: another run is writing there; wait for it, or choose another --out")
     try:
+        folder.require_own()
         yield
     finally:
         os.close(descriptor)
@@ -156,25 +163,28 @@ def _resumable(cells: Sequence[Cell], folder: ResultsFolder) -> frozenset[str]:
     return frozenset(cell.id for cell in cells if cell.id not in unknown or has_new_limits(cell))
 
 
-def judge(order: Order, outcomes: Sequence[CheckOutcome], *, interrupted: bool = False) -> Results:
-    """Folds the outcomes of the checks into the run's verdicts."""
-    folder = order.context.folder
-    results = conclude(order.cells, outcomes, order.records.of, folder, order.policy, interrupted=interrupted)
-    return msgspec.structs.replace(results, run=order.run)
+def judge(
+    order: Order, outcomes: Sequence[CheckOutcome], *, gaps: Sequence[str] = (), interrupted: bool = False
+) -> Results:
+    """The run's results, as they may be stored and shown."""
+    context = order.context
+    results = conclude(
+        order.cells, outcomes, order.records.of, context.folder, order.policy, gaps=gaps, interrupted=interrupted
+    )
+    return msgspec.json.decode(context.redactor.json(msgspec.structs.replace(results, run=order.run)), type=Results)
 
 
-def masked(order: Order, results: Results) -> Results:
-    """The results as they may be stored and shown."""
-    return msgspec.json.decode(order.context.redactor.json(results), type=Results)
-
-
-def publish(order: Order, results: Results) -> Results:
-    """Writes results.json and the reports. A run whose results are lost has not passed."""
-    context, results = order.context, masked(order, results)
+def publish(order: Order, outcomes: Sequence[CheckOutcome]) -> Results:
+    """Judges the run, and writes results.json and the reports. A run whose results are lost has not passed."""
+    folder, interrupted = order.context.folder, interruption.requested.is_set()
+    results = judge(order, outcomes, interrupted=interrupted)
     try:
-        write_reports(results, order.cells, context.folder)
+        write_reports(results, order.cells, folder)
     except OSError as error:
-        code = ExitCode.UNTESTED if results.exit_code == ExitCode.PASSED else results.exit_code
-        note = f"the results could not be written to {context.folder.path} ({error.strerror}); free some disk space"
-        return msgspec.structs.replace(results, exit_code=code, notes=(*results.notes, note))
+        gap = f"the results could not be written to {folder.path} ({error.strerror}); free some disk space"
+        results = judge(order, outcomes, gaps=[gap], interrupted=interrupted)
+        # What was written before the error has the wrong answer now.
+        with suppress(OSError):
+            folder.remove_reports()
+            write_reports(results, order.cells, folder)
     return results

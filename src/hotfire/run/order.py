@@ -8,9 +8,11 @@ from msgspec import Struct
 from hotfire.host.board import Board
 from hotfire.host.runner_profile import Runner
 from hotfire.judge.verdicts import Policy
-from hotfire.matrix.cell import Cell, redactor_for
+from hotfire.matrix.cell import Cell
+from hotfire.matrix.secrets import redactor_for
 from hotfire.progress import ProgressFile
 from hotfire.records.folder import ResultsFolder, Trial, trials_of
+from hotfire.records.record import Record
 from hotfire.run.records import RunRecords
 from hotfire.sources.token import stored_hub_token
 from hotfire.trial.context import Context
@@ -50,3 +52,10 @@ class Order(Struct, frozen=True, kw_only=True, dict=True):
         if (cell := self._cells_by_id.get(trial.cell.baseline_id or "")) is None:
             return None
         return Trial(cell, (trial.number - 1) % cell.settings.repeat + 1)
+
+    def fixed_baseline_of(self, trial: Trial) -> list[Record]:
+        """Every record of its baseline, if that is from another run and so cannot be started again."""
+        baseline = self.baseline_of(trial)
+        if baseline is None or not (baseline.cell.is_stored or trial.cell.baseline_ran_apart):
+            return []
+        return list(filter(None, map(self.records.of, trials_of(baseline.cell))))

@@ -1,7 +1,8 @@
 """Turns trials into records: groups them into jobs, and runs those here or on workers. It judges nothing."""
 
+import functools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from typing import Self
 
@@ -16,6 +17,7 @@ from hotfire.records.folder import Trial
 from hotfire.run.job import Ended, Job, end_with_error, run_job
 from hotfire.run.order import Order
 from hotfire.run.relaunch import Timed, confirm
+from hotfire.run.reprobe import finish_probes
 from hotfire.run.worker import Worker
 from hotfire.trial.keys import launch_key
 
@@ -48,7 +50,8 @@ class Scheduler:
         self._most_workers = workers if workers > 1 else 0
         self._workers: list[Worker] = []
         self._queue: deque[Job] = deque()
-        self._in_doubt: deque[Timed] = deque()
+        # These run in this process, when no worker has a job.
+        self._follow_ups: deque[Callable[[], Ended]] = deque()
         # The ids of the trials that are queued or running.
         self.pending: set[str] = set()
 
@@ -85,15 +88,20 @@ class Scheduler:
             self.pending.add(trial.id)
 
     def add_rounds(self, doubts: Sequence[Timed]) -> None:
-        """Queues the extra starts for these trials' speed. They run in this process, when no worker has a job."""
-        self._in_doubt += doubts
+        """Queues the extra starts for these trials' speed."""
+        self._follow_ups += (functools.partial(confirm, timed, self._order) for timed in doubts)
         self.pending.update(timed.trial.id for timed in doubts)
+
+    def add_probes(self, trials: Sequence[Trial]) -> None:
+        """Queues a fresh engine for the probes that each of these trials left undone."""
+        self._follow_ups += (functools.partial(finish_probes, trial, self._order) for trial in trials)
+        self.pending.update(trial.id for trial in trials)
 
     def advance(self) -> list[str]:
         """Runs or waits until some trials have ended, and gives their ids."""
         workers_have_jobs = self._most_workers and (self._queue or any(worker.job for worker in self._workers))
-        if self._in_doubt and not workers_have_jobs:
-            ended = [confirm(self._in_doubt.popleft(), self._order)]
+        if self._follow_ups and not workers_have_jobs:
+            ended = [self._follow_ups.popleft()()]
         else:
             ended = self._await_workers() if self._most_workers else self._run_next_job()
         self._order.records.refresh()

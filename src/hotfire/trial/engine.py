@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hotfire import interruption
+from hotfire.deployment.server import HUB_VARIABLES
 from hotfire.files import cache_dir
 from hotfire.host.gpus.ballast import Ballast, hold_ballast
 from hotfire.host.gpus.lease import Lease, Need, lease
@@ -18,11 +19,13 @@ from hotfire.host.launch.process import free_port, run_process
 from hotfire.host.locks import lock_dir
 from hotfire.load.target import Target
 from hotfire.matrix.cell import Cell
-from hotfire.matrix.command import CACHE_IN_CONTAINER, Command, weights_mount
+from hotfire.matrix.command import CACHE_IN_CONTAINER, HUB_IN_CONTAINER, Command, weights_mount
 from hotfire.progress import Activity
 from hotfire.records.folder import Trial
 from hotfire.records.record import Environment
+from hotfire.sources.hub_cache import SHARED_IN_CONTAINER, cache_variables, own_cache, shared_cache
 from hotfire.sources.prepare import Prepared, find_program, search_path
+from hotfire.traffic.store import Traffic
 from hotfire.trial.agreements import CardModel
 from hotfire.trial.card_budget import fit_to_ballast
 from hotfire.trial.context import Context
@@ -47,19 +50,27 @@ class Engine:
     # Of the cell that is on the engine now.
     memory: MemoryWatch
     notes: list[str] = field(default_factory=list)
+    # Each file of the user's prompts that it was sent, and how many requests.
+    sent_privately: list[tuple[Traffic, int]] = field(default_factory=list)
+
+
+def _shared_hub() -> list[Path]:
+    """The host's cache of the hub, if it has one that hotfire's own links to."""
+    return [shared_cache()] if own_cache().with_name(SHARED_IN_CONTAINER.name).exists() else []
 
 
 def require_reachable(cell: Cell, prepared: Prepared) -> None:
     if cell.settings.image:
         from hotfire.host import daemon
         from hotfire.host.launch.reach import require_reach
-        from hotfire.sources.hub import hub_cache
 
-        weights = [Path(prepared.weights.path)] if prepared.weights.path else [hub_cache()]
+        weights = [Path(prepared.weights.path)] if prepared.weights.path else []
         with daemon.connect() as client:
             require_reach(
                 client,
-                dict.fromkeys([lock_dir(), cache_dir(), *(weights_mount(path).source for path in weights)]),
+                dict.fromkeys(
+                    [lock_dir(), cache_dir(), *(weights_mount(path).source for path in weights), *_shared_hub()]
+                ),
             )
 
 
@@ -139,7 +150,9 @@ def _start(cell: Cell, prepared: Prepared, launch: Launch, context: Context) -> 
         prepared.command.cache.mkdir(parents=True, exist_ok=True)
     if source.image_id is None:
         words = [find_program(cell, source, launch.words[0]), *launch.words[1:]]
-        env = {**launch.env, "PATH": search_path(cell, source)}
+        names_a_cache = not cell.settings.env.keys().isdisjoint(HUB_VARIABLES)
+        hub_cache = {} if names_a_cache else cache_variables(own_cache())
+        env = {**hub_cache, **launch.env, "PATH": search_path(cell, source)}
         if source.python_path:
             env["PYTHONPATH"] = os.pathsep.join(filter(None, [source.python_path, env.get("PYTHONPATH")]))
         return run_process(replace(launch, words=words, env=env))
@@ -148,13 +161,16 @@ def _start(cell: Cell, prepared: Prepared, launch: Launch, context: Context) -> 
     from hotfire.sources import hub
 
     shares = [Share(prepared.command.cache, CACHE_IN_CONTAINER, read_only=False)] if uses_cache else []
-    if prepared.weights.path:
-        mount = weights_mount(Path(prepared.weights.path))
+    if prepared.weights.path and (mount := weights_mount(Path(prepared.weights.path))).target != HUB_IN_CONTAINER:
         shares.append(Share(mount.source, mount.target, read_only=True))
-    hub.hub_cache().mkdir(parents=True, exist_ok=True)
-    shares.append(Share(hub.hub_cache(), hub.CACHE_IN_CONTAINER, read_only=False))
-    launch = replace(launch, env={**hub.container_environment(), **launch.env})
-    return run_container(launch, source.image_id, cell.settings.docker, shares, context.runner)
+    env = hub.container_environment()
+    if not (cell.deployed and cell.deployed.is_offline):
+        own_cache().mkdir(parents=True, exist_ok=True)
+        shares.append(Share(own_cache(), HUB_IN_CONTAINER, read_only=False))
+        shares += (Share(path, SHARED_IN_CONTAINER, read_only=True) for path in _shared_hub())
+        env |= dict.fromkeys(("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), str(HUB_IN_CONTAINER))
+    launch = replace(launch, env=env | dict(launch.env))
+    return run_container(launch, source.image_id, cell.settings.docker, shares, context.runner, cell.protects)
 
 
 def _await_release(cards: list[CardWatch]) -> list[str]:

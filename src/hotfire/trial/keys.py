@@ -34,6 +34,7 @@ def trial_key(trial: Trial, prepared: Prepared) -> str:
         launch_key(trial, prepared.command),
         prepared.source.id,
         prepared.weights.id,
+        prepared.inputs_id,
         cell.concurrency,
         workload,
         prompts_id_of(cell),

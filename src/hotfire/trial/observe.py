@@ -22,6 +22,13 @@ def observe(visit: Visit, record: Record) -> Record:
     return record
 
 
+def start_only(visit: Visit, record: Record) -> Record:
+    """Runs the stages of the start-up, and sends no load."""
+    for stage in ON_THE_ENGINE[Phase.STARTUP]:
+        record = stage(visit, record)
+    return _end_phase(visit, record, Phase.STARTUP)
+
+
 def finish_with(visit: Visit, record: Record) -> Record:
     """Runs the stages that no other cell may follow on this engine."""
     for stage in AT_THE_END:

@@ -22,6 +22,8 @@ from hotfire.trial.context import Context
 from hotfire.trial.engine import Engine
 from hotfire.trial.watch.memory import MemoryWatch
 
+NOT_ADMITTED = (401, 403, 429)
+
 
 def reach(cell: Cell) -> Target:
     """The cell's server, once it has answered. Until then, nothing shows that the engine is at fault."""

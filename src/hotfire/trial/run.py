@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Self
 
@@ -12,8 +12,10 @@ from hotfire.debug import show_where
 from hotfire.diagnosis.advice import advise
 from hotfire.diagnosis.scan import Scan
 from hotfire.errors import RunnerError, StartRefused, UserError
+from hotfire.files import write_atomically
 from hotfire.load.driver import allow_open_files
 from hotfire.records.folder import Trial
+from hotfire.records.probes import Probing
 from hotfire.records.record import Failure, Probe, Record
 from hotfire.sources.prepare import Prepared, prepare
 from hotfire.sources.weights import ModelUnavailable
@@ -21,9 +23,10 @@ from hotfire.text import excerpt
 from hotfire.trial.context import Context
 from hotfire.trial.engine import Engine, require_reachable, running_engine
 from hotfire.trial.keys import trial_key
-from hotfire.trial.observe import complete, finish_with, observe
+from hotfire.trial.observe import complete, finish_with, observe, start_only
 from hotfire.trial.ollama_pull import with_pulled_model
 from hotfire.trial.remote import running_elsewhere
+from hotfire.trial.stages import probes
 from hotfire.trial.visit import Visit
 from hotfire.vocabulary import Cause, Phase
 
@@ -52,6 +55,20 @@ def run_on_one_engine(
             on_record(trial, record)
             engine.memory = engine.memory.for_next_cell()
     on_record(trial, complete(visit, observed))
+
+
+def probe_afresh(trial: Trial, prepared: Prepared, context: Context, died: Record) -> Probing:
+    """Starts an engine only to finish the probes that the trial's own did not live to answer."""
+    require_reachable(trial.cell, prepared)
+    with running_engine(trial, prepared, context) as engine:
+        visit = Visit(trial, engine, prepared, context, reused=False)
+        record = start_only(visit, _blank_record(visit))
+        probing = probes.resume(visit, record, died) if record.started else None
+    if visit.lost:
+        raise RunnerError(visit.lost)
+    if probing is None:
+        raise RunnerError(complete(visit, record).trouble or "it did not start this time")
+    return probing
 
 
 class KeptEngine:
@@ -118,6 +135,9 @@ def record_of_error(trial: Trial, error: Exception, context: Context) -> Record:
     if isinstance(error, ModelUnavailable):
         advice = advise(trial.cell.profile, Cause.MODEL_UNAVAILABLE, None, None)
         failure = Failure(cause=Cause.MODEL_UNAVAILABLE, phase=Phase.STARTUP, evidence=trouble, advice=advice)
+    if isinstance(error, RunnerError) and error.log:
+        with suppress(OSError):
+            write_atomically(context.folder.log_path(trial), context.redactor.text(error.log).encode())
     log = context.folder.name_of(context.folder.log_path(trial))
     return Record(cell=trial.cell, trial=trial.number, started_at=_now(), trouble=trouble, failure=failure, log=log)
 

@@ -137,7 +137,7 @@ def _steps(record: Record, baseline: CellResult | None, files: Mapping[str, str]
     elif record.served_whole_load:
         yield "Every response is complete, so the script exits 0: watch the figure named above while it runs."
     if cell.settings.workload.is_private:
-        yield "The prompts are private: `requests.jsonl` holds them and `engine.log` may, so read both before sharing."
+        yield "The prompts are private: `requests.jsonl` holds them, so read it before sharing."
     if cell.settings.simulate_card_size:
         yield "Only a part of the card was left free, to act as a smaller one; use such a card."
     if cell.profile.weights == "ollama":

@@ -12,7 +12,7 @@ from hotfire.judge.answer_pairs import Pair
 from hotfire.judge.answers import judge_answers
 from hotfire.judge.api import api_changes
 from hotfire.probing.asking import MOST_STREAMS
-from hotfire.probing.catalog import ApiProbe, shipped_probes
+from hotfire.probing.catalog import ApiProbe, overflowing, shipped_probes
 from hotfire.probing.questions import bystanders, long_questions, shipped_prompts, short_questions
 from hotfire.probing.trying import expectation_of
 from hotfire.records.probes import Answer, Probing, Way
@@ -77,7 +77,7 @@ def _probes(record: Record, now: Probing, before: Probing) -> Iterator[dict[str,
         yield {
             "name": probe.name,
             "path": probe.path_for(cell.profile.metrics.path),
-            "body": probe.requests(now.common_fields)[0],
+            "body": overflowing(probe, record.capacity.context_tokens).requests(now.common_fields)[0],
             "expect": expectation_of(probe),
             "status": earlier[probe.name].status,
             "fields": {path: earlier[probe.name].fields[path] for path in lost},

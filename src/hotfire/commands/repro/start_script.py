@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from hotfire.commands.repro.downloads import HUB_FILE, WHEELS, archives_of, fetch_archives, fetch_hub_file
 from hotfire.commands.repro.shell import Quoter
+from hotfire.deployment.container import Mount
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import weights_mount
 from hotfire.matrix.model import ModelKind
@@ -93,19 +94,27 @@ def _in_docker(record: Record, env: dict[str, str], quoter: Quoter, model: str |
         if value
     ]
     options += [f"--ulimit {shlex.quote(f'{name}={value}')}" for name, value in docker.ulimits.items()]
-    options += [f"--volume {shlex.quote(volume)}" for volume in docker.volumes]
+    volumes = [_harmless(volume, record.cell) for volume in docker.volumes]
+    if volumes != list(docker.volumes):
+        yield "# The deployment's mounts are read-only here. If the engine has to write to one, mount a copy of it."
+    options += [f"--volume {shlex.quote(volume)}" for volume in volumes]
     if model:
         options.append(f'--volume "$MODEL":{shlex.quote(model)}:ro')
-    else:
+    elif not (record.cell.deployed and record.cell.deployed.is_offline):
+        yield "# Weights are downloaded to ./hub. Set HUB to use another cache."
         options.append(
-            '--volume "$HOME/.cache/huggingface/hub:/hub" --env '
-            "HF_HUB_CACHE=/hub --env HUGGINGFACE_HUB_CACHE=/hub --env HF_TOKEN"
+            '--volume "${HUB:-$PWD/hub}:/hub" --env HF_HUB_CACHE=/hub --env HUGGINGFACE_HUB_CACHE=/hub --env HF_TOKEN'
         )
     options += [f"--env {quoter.word(f'{name}={env[name]}' if name in env else name)}" for name in environment.env]
     program, *rest = docker.entrypoint or [""]
     options += [] if docker.entrypoint is None else [f"--entrypoint {shlex.quote(program)}"]
     command = f"{image} {quoter.words([*rest, *environment.command])}".rstrip()
     yield " \\\n  ".join(["exec docker run --rm --init", *options, command])
+
+
+def _harmless(volume: str, cell: Cell) -> str:
+    mount = Mount.parse(volume)
+    return str(mount._replace(read_only=True)) if cell.protects(mount.target) else volume
 
 
 def _install(cell: Cell, quoter: Quoter) -> Iterator[str]:

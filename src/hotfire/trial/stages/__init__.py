@@ -18,10 +18,16 @@ Stage = Callable[[Visit, Record], Record]
 # These talk to the engine. A phase begins only if the engine is still there.
 ON_THE_ENGINE: Mapping[Phase, Sequence[Stage]] = {
     Phase.STARTUP: [startup.await_ready],
-    Phase.LOAD: [load.send_load],
+    Phase.LOAD: [privacy.hold_back_log, load.send_load],
     Phase.AFTER_LOAD: [liveness.probe_liveness, drain.await_drain],
 }
 # These may change or harm the engine, so they run only after its last cell, when its figures have been taken.
 AT_THE_END: Sequence[Stage] = [first_token.time_first_token, probes.probe]
 # These always run, once the engine has stopped or is about to go to the next cell.
-AFTERWARDS: Sequence[Stage] = [memory.add_memory, log_facts.add_log_facts, assign_blame, privacy.withhold_own_text]
+AFTERWARDS: Sequence[Stage] = [
+    memory.add_memory,
+    privacy.censor_log,
+    log_facts.add_log_facts,
+    assign_blame,
+    privacy.withhold_own_text,
+]

@@ -12,7 +12,10 @@ _PROMPTS = 3
 
 
 def time_first_token(visit: Visit, record: Record) -> Record:
-    if not (record.outlived_load and record.has_load_figures and record.load and record.load.timing):
+    if not (record.outlived_load and record.served_most_of_load and record.load and record.load.timing):
+        return record
+    # Only a baseline is timed with responses that broke.
+    if not (record.has_load_figures or visit.cell.is_baseline):
         return record
     with visit.engine.memory.paused():
         times = list(itertools.islice(visit.client.first_token_times(), _PROMPTS))

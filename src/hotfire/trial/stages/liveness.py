@@ -8,6 +8,7 @@ from hotfire.progress import Activity
 from hotfire.records.load import Fault
 from hotfire.records.record import Record
 from hotfire.trial.readiness import probe_of
+from hotfire.trial.remote import require_admission
 from hotfire.trial.visit import Visit
 
 # An engine that has stopped answering is often about to exit, and its last lines say why.
@@ -32,6 +33,7 @@ def probe_liveness(visit: Visit, record: Record) -> Record:
         # An empty answer may be the model's choice. Any other failure is the engine's, and is not retried.
         if not outcome.text and outcome.fault is Fault.EMPTY:
             outcome = visit.client.probe(patience_s)
+    require_admission(outcome.status, visit.cell)
     if outcome.fault in _BREAKDOWNS and not record.load.broken:
         # It served the whole load, so breaking off now is new, however it began.
         outcome = dataclasses.replace(outcome, text="")

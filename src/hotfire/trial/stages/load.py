@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from hotfire.load.driver import Headway
 from hotfire.progress import Activity
-from hotfire.records.load import Fault, TokenRule
+from hotfire.records.load import TokenRule
 from hotfire.records.record import Probe, Record
 from hotfire.trial.agreements import PromptSizing
-from hotfire.trial.remote import require_admission
+from hotfire.trial.remote import NOT_ADMITTED, require_admission
 from hotfire.trial.visit import Visit
 from hotfire.trial.watch.gauges import GaugeWatch
 from hotfire.trial.watch.neighbours import Neighbours
@@ -32,8 +32,10 @@ def send_load(visit: Visit, record: Record) -> Record:
             # A server that outlives the run would have the prompts of an earlier one in its cache.
             salt=f"{visit.context.run}/{visit.trial.number}/{visit.context.is_relaunch}" if cell.settings.url else "",
         )
-        if (refusal := load.examples.get(Fault.HTTP_STATUS)) and len(load.faults) == 1:
-            require_admission(429 if refusal.detail.startswith("HTTP 429") else None, cell)
+        refusals = {status: count for status, count in load.statuses.items() if status in NOT_ADMITTED}
+        # Other faults are the server's own, and stand for a version under test.
+        if refusals and (cell.is_baseline or sum(refusals.values()) == load.broken):
+            require_admission(min(refusals), cell)
         if load.timing:
             timing = replace(load.timing, others_cpu_share=neighbours.cpu_share(), throttled=_throttled(visit))
             load = replace(load, timing=timing)
@@ -53,7 +55,8 @@ def send_load(visit: Visit, record: Record) -> Record:
 
 def _throttled(visit: Visit) -> str | None:
     for card in visit.engine.cards:
-        if reasons := card.throttles | card.gpu.throttles():
+        card.look_for_throttles()
+        if reasons := card.throttles:
             return f"GPU {card.gpu.index} was throttled by {' and '.join(sorted(reasons))}"
     return None
 

@@ -9,4 +9,4 @@ from hotfire.trial.visit import Visit
 def add_memory(visit: Visit, record: Record) -> Record:
     engine = visit.engine
     memory = engine.memory.result(visit.cell.settings.memory, engine.cap_bytes, visit.oom_kills)
-    return replace(record, memory=memory, warnings=(*record.warnings, *engine.notes))
+    return replace(record, memory=memory, warnings=(*record.warnings, *engine.handle.notes, *engine.notes))

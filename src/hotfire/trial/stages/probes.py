@@ -2,21 +2,25 @@
 
 import importlib
 import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from hotfire.diagnosis.log_file import pieces_of
 from hotfire.diagnosis.scan import Scan
+from hotfire.matrix.cell import Cell
 from hotfire.probing.asking import Asker
-from hotfire.probing.catalog import probes_of
+from hotfire.probing.catalog import ApiProbe, probes_of
 from hotfire.probing.questions import shipped_prompts
 from hotfire.probing.session import EngineGone, OutOfTime, Session
 from hotfire.probing.trying import Trier, is_pointless
 from hotfire.progress import Activity
-from hotfire.records.load import Fault
+from hotfire.records.load import Fault, LoadResult
 from hotfire.records.probes import Answer, Death, Embedding, ProbeResult, Probing
 from hotfire.records.record import EXITS_WHEN_TOLD, Exit, Record
 from hotfire.threads import in_background
+from hotfire.trial.remote import require_admission
 from hotfire.trial.visit import Visit
 from hotfire.vocabulary import Phase
 
@@ -24,54 +28,109 @@ _DYING_S = 1.5
 
 
 def probe(visit: Visit, record: Record) -> Record:
-    cell, engine = visit.cell, visit.engine
-    if not (cell.settings.probes.enabled and record.outlived_load and record.has_load_figures and record.load):
+    cell = visit.cell
+    # A version that broke responses still says what its successor has to answer, also as a stored baseline.
+    is_worth_it = record.has_load_figures or cell.baseline_id is None
+    if not (cell.settings.probes.enabled and record.outlived_load and record.load and is_worth_it):
         return record
+    session = _open_session(visit)
+    asker = Asker(session, with_logprobs=cell.may_ask_for_logprobs)
+    questions = asker.ask_all(shipped_prompts(), cell, record.load.sized_by)
+    return replace(record, probing=_Round(visit, record, session).run(asker, questions, probes_of(cell)))
+
+
+def resume(visit: Visit, record: Record, died: Record) -> Probing:
+    """On a fresh engine, does what was left undone when the cell's own died, less what killed that."""
+    cell, session = visit.cell, _open_session(visit)
+    earlier = died.probing or Probing()
+    if earlier.death and earlier.death.probe:
+        probes = [each for each in probes_of(cell) if each.name in (earlier.untried or ())]
+        later = _Round(visit, record, session, earlier.api).run(None, (), probes)
+        later = replace(later, answers=earlier.answers, embeddings=earlier.embeddings)
+    else:
+        may_be_the_logprobs = earlier.death and not any(answer.tokens for answer in earlier.answers)
+        with_logprobs = cell.may_ask_for_logprobs and not may_be_the_logprobs
+        asker = Asker(session, with_logprobs=with_logprobs)
+        probes = [each for each in probes_of(cell) if with_logprobs or not each.asks_for_logprobs]
+        later = _Round(visit, record, session).run(asker, asker.ask_gently(shipped_prompts()), probes)
+        if died.load and not (later.death or later.is_cut_short):
+            later = replace(later, answers=(*later.answers, *_long_answers(asker, cell, died.load)))
+    if earlier.death:
+        later = replace(later, death=earlier.death, second_death=later.death)
+    return replace(later, is_resumed=True)
+
+
+def _long_answers(asker: Asker, cell: Cell, load: LoadResult) -> Iterator[Answer]:
+    """These come last, since a long prompt may be what killed it."""
+    with suppress(EngineGone, OutOfTime):
+        yield from asker.ask_long(shipped_prompts(), cell, load.sized_by)
+
+
+def _open_session(visit: Visit) -> Session:
     visit.say(Activity.PROBE)
     # The probes need it, and it loads while the engine answers the questions.
     in_background(lambda: importlib.import_module("jsonschema"))
-    started, common = time.monotonic(), visit.client.common_fields()
-    session = Session(engine.target, common, cell.settings.timeouts, lambda: _why_dead(visit), visit.context.redactor)
-    asker, trier = Asker(session), Trier(session, cell.profile.metrics.path)
-    answers: list[Answer] = []
-    embeddings: list[Embedding] = []
-    results: list[ProbeResult] = []
-    running, death, is_cut_short = None, None, False
-    with engine.memory.paused():
-        try:
-            answers += asker.ask_all(shipped_prompts(), cell, record.load.sized_by)
-            embeddings += asker.embed(shipped_prompts().embeddings)
-            session.require_life()
-            for each in (each for each in probes_of(cell) if not is_pointless(each, results)):
-                running = each.name
-                results.append(trier.try_probe(each))
-            session.require_life()
-        except OutOfTime:
-            is_cut_short = True
-        except EngineGone as gone:
-            death = _death(visit, running, str(gone))
-        if not (death or is_cut_short) and (found := _logged(visit).despite_answers()):
-            death = Death(running, f"it logged: {found.evidence}")
-    probing = Probing(
-        answers=tuple(answers),
-        embeddings=tuple(embeddings),
-        api=tuple(results),
-        death=death,
-        is_cut_short=is_cut_short,
-        duration_s=round(time.monotonic() - started, 3),
-        common_fields=common,
+    return Session(
+        visit.engine.target,
+        visit.client.common_fields(),
+        visit.cell.settings.timeouts,
+        why_dead=lambda: _why_dead(visit),
+        on_rate_limit=lambda: require_admission(429, visit.cell),
     )
-    # With a baseline, the checks say what this means.
-    alone = (
-        [f"it failed in the probe {death.probe or 'answers'}: {death.evidence}"]
-        if death and not cell.baseline_id
-        else []
-    )
-    return replace(record, probing=probing, warnings=(*record.warnings, *alone))
+
+
+class _Round:
+    """The questions and then the probes, for as long as the engine and the time last."""
+
+    def __init__(self, visit: Visit, record: Record, session: Session, tried: Sequence[ProbeResult] = ()) -> None:
+        self._visit = visit
+        self._session = session
+        self._trier = Trier(session, visit.cell.profile.metrics.path, record.capacity.context_tokens)
+        self._answers: list[Answer] = []
+        self._embeddings: list[Embedding] = []
+        self._results = list(tried)
+        self._running: str | None = None
+        self._untried: list[ApiProbe] = []
+
+    def run(self, asker: Asker | None, questions: Iterable[Answer], probes: Sequence[ApiProbe]) -> Probing:
+        visit, started = self._visit, time.monotonic()
+        self._untried = list(probes)
+        death, is_cut_short = None, False
+        with visit.engine.memory.paused():
+            try:
+                self._send(asker, questions)
+            except OutOfTime:
+                is_cut_short = True
+            except EngineGone as gone:
+                death = _death(visit, self._running, str(gone))
+            if not (death or is_cut_short) and (found := _logged(visit).despite_answers()):
+                death = Death(self._running, f"it logged: {found.evidence}")
+        return Probing(
+            answers=tuple(self._answers),
+            embeddings=tuple(self._embeddings),
+            api=tuple(self._results),
+            death=death,
+            is_cut_short=is_cut_short,
+            untried=tuple(each.name for each in self._untried),
+            duration_s=round(time.monotonic() - started, 3),
+            common_fields=dict(self._session.common),
+        )
+
+    def _send(self, asker: Asker | None, questions: Iterable[Answer]) -> None:
+        if asker:
+            self._answers += questions
+            self._embeddings += asker.embed(shipped_prompts().embeddings)
+            self._session.require_life()
+        while self._untried:
+            if not is_pointless(each := self._untried.pop(0), self._results):
+                self._running = each.name
+                self._results.append(self._trier.try_probe(each))
+        self._session.require_life()
 
 
 def _why_dead(visit: Visit) -> str | None:
     outcome = visit.client.probe(visit.cell.settings.timeouts.stall)
+    require_admission(outcome.status, visit.cell)
     # An empty answer may be the model's choice.
     return None if outcome.text or outcome.fault is Fault.EMPTY else outcome.detail
 
@@ -80,7 +139,7 @@ def _logged(visit: Visit) -> Scan:
     """What the engine has logged since the load's part of the trial ended."""
     scan, size = Scan(), visit.engine.log.settled_size()
     scan.became_ready()
-    with visit.engine.log.path.open("rb") as log:
+    with visit.engine.log.open() as log:
         log.seek(max(visit.log_sizes.values()))
         scan.read(pieces_of(log, size))
     return scan

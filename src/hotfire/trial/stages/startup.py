@@ -1,13 +1,14 @@
-"""Waits until the engine generates, and notes how long that took and which version it says it is."""
+"""Waits until the engine generates, and notes how long that took, its version and its context."""
 
 import time
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from hotfire.diagnosis.figures import read_capacity
 from hotfire.errors import RunnerError
 from hotfire.load import control
-from hotfire.records.record import Record
+from hotfire.records.record import Capacity, Record
 from hotfire.trial.readiness import Startup
 from hotfire.trial.visit import Visit
 
@@ -27,6 +28,19 @@ def await_ready(visit: Visit, record: Record) -> Record:
     visit.info = [control.call(engine.target, path, timeout_s=3).json() for path in visit.cell.profile.settings.routes]
     route = visit.cell.profile.version_route
     version = control.engine_version(engine.target, route) if route else None
+    model = client.common_fields().get("model", visit.cell.model)
+    context_tokens = control.context_tokens(engine.target, visit.cell.profile.context.routes, model)
     return replace(
-        record, startup=probe, startup_s=startup_s, environment=replace(record.environment, engine_version=version)
+        record,
+        startup=probe,
+        startup_s=startup_s,
+        capacity=Capacity(context_tokens=context_tokens or _logged_context(visit)),
+        environment=replace(record.environment, engine_version=version),
     )
+
+
+def _logged_context(visit: Visit) -> int | None:
+    if not visit.cell.profile.context.log:
+        return None
+    log = visit.engine.log
+    return read_capacity(log.head(log.settled_size()), visit.cell.profile).context_tokens

@@ -1,0 +1,32 @@
+"""How far a version's test went, since a pass says nothing of what lies beyond."""
+
+from hotfire.decision.version import JudgedVersion
+from hotfire.text import counted, in_a_row
+
+# Each feature that a headline names, with the probes that show it.
+_FEATURES = {
+    "chat": ("chat", "chat_stream"),
+    "completions": ("completion", "completion_stream"),
+    "tool calls": ("tool_required", "tool_named", "tool_auto"),
+    "structured output": ("json_mode", "json_schema"),
+    "logprobs": ("logprobs", "completion_logprobs"),
+    "embeddings": ("embeddings",),
+}
+
+
+def reach_of(version: JudgedVersion) -> str:
+    served = [result for result in version.results if result.requests.complete]
+    if not served:
+        return ""
+    streams = max(result.requests.peak_open or 1 for result in served)
+    parts = [f"{counted(streams, 'stream')} at once"]
+    if prompt := max(result.requests.longest_prompt_tokens or 0 for result in served):
+        contexts = [tokens for result in served if (tokens := result.capacity.context_tokens)]
+        context = f" (the context holds {max(contexts):,})" if contexts else ""
+        parts.append(f"prompts of {prompt:,} tokens{context}")
+    if usages := [usage for result in served if (usage := result.pressure.peak_kv_usage) is not None]:
+        parts.append(f"{max(usages):.0%} of the KV cache")
+    honoured = {name for result in served for name in result.features}
+    features = in_a_row(feature for feature, probes in _FEATURES.items() if honoured.intersection(probes))
+    sentence = f"The test went up to {in_a_row(parts)}."
+    return f"{sentence} It used {features}." if features else sentence

@@ -1,0 +1,58 @@
+"""The mistakes that a plan does not show by itself. They have to show before anything starts."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hotfire.deployment.container import Mount
+from hotfire.errors import RunnerError, UserError
+from hotfire.judge.api import mistake_in_skip
+from hotfire.load.prompt_file import prompts_id_of
+from hotfire.matrix.cell import Cell
+from hotfire.matrix.named_files import mounts_of
+from hotfire.probing.catalog import probe_names, probes_of
+
+
+def check_probes(cells: Sequence[Cell]) -> None:
+    """Raises `UserError` for a mistake in a file of the user's probes, or in `probes.skip`."""
+    for cell in {(cell.folder, cell.settings.probes): cell for cell in cells}.values():
+        settings = cell.settings.probes
+        if settings.files:
+            probes_of(cell)
+        for name in settings.skip if settings.enabled else ():
+            if mistake := mistake_in_skip(name, probe_names(cell), strict=settings.strict):
+                raise UserError(f"{cell.file}: probes.skip: {name!r} is no probe or field of the API; {mistake}")
+
+
+def check_before_running(cells: Sequence[Cell]) -> None:
+    """Raises `UserError` for whatever would keep these cells from running as they are meant to."""
+    cells = [cell for cell in cells if not cell.is_stored]
+    for cell in cells:
+        prompts_id_of(cell)
+        if cell.deployed and cell.deployed.missing:
+            raise UserError("\n".join(f"{cell.deployed.file}: needs {each}" for each in cell.deployed.missing))
+    check_probes(cells)
+    _check_volumes(cells)
+
+
+def _check_volumes(cells: Sequence[Cell]) -> None:
+    """Raises `UserError` if a model is in a named volume that this host does not have."""
+    holders = {mount: cell for cell in cells if cell.deployed for mount in _volumes_with_the_model(cell)}
+    if not holders:
+        return
+    from hotfire.host import daemon  # Slow to import.
+    from hotfire.host.launch.copy_on_write import find_volume
+
+    # Without a daemon, each cell says so itself.
+    with suppress(RunnerError), daemon.connect() as client:
+        for mount, cell in holders.items():
+            if find_volume(client, mount.source) is None:
+                raise UserError(
+                    f"{cell.file}: the model is in the volume {mount.source}, which this host does not have; run where "
+                    f"production does, or add docker: {{volumes: [./folder:{mount.target}]}}"
+                )
+
+
+def _volumes_with_the_model(cell: Cell) -> list[Mount]:
+    named = (mount for mount in mounts_of(cell) if "/" not in mount.source and cell.protects(mount.target))
+    return [mount for mount in named if Path(cell.model).is_relative_to(mount.target)]
