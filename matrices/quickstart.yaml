@@ -9,11 +9,15 @@ models: [builtin:tiny]
 concurrency: [1, 4]
 args: --threads 1 --ctx-size 1024
 workload: {requests: 8, prompt_tokens: 300, max_tokens: 128}
+limits: {speed_starts: 0}   # on some processors 6999 is slower too, and this matrix is about streams
 known_failures:
   - when: {version: ">=6999", concurrency: 4}
     checks: [complete]
     cause: none
     reason: four slots now share one KV cache by default, while /health stays 200
+  - when: {version: ">=6999", concurrency: 4}
+    cause: crash
+    reason: now and then, running out of room in that cache also aborts the server
 ---
 # From 6999 each distinct prompt is kept in host memory, up to 8 GiB.
 name: memory
