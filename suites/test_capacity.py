@@ -28,6 +28,12 @@ def logged_units(cell: Cell) -> set[str]:
     return {unit for unit in UNITS if getattr(cell.profile.figures, unit)}
 
 
+def is_read_differently(cell: Cell, baseline: Cell) -> bool:
+    """Whether the engine's profile has changed since the baseline was stored. Two log lines may mean two things."""
+    now, before = cell.profile, baseline.profile
+    return baseline.is_stored and now.name == before.name and now.figures.kv_tokens != before.figures.kv_tokens
+
+
 def started_baseline(record: Record, baseline: Record | None) -> Record:
     """These sizes are set at start-up, so it does not matter what became of the baseline's load."""
     if baseline is None:
@@ -59,10 +65,10 @@ def test_capacity__against_baseline(cell: Cell, record: Record, hotfire_baseline
     require_host(baseline := started_baseline(record, hotfire_baseline))
     if not logged_units(cell) & logged_units(baseline.cell):
         pytest.skip("the baseline's version does not log the size of its KV cache")
+    if is_read_differently(record.cell, baseline.cell):
+        unknown(f"the KV cache of the stored {baseline.cell.version} was read by other log patterns; store it again")
     for unit, show in UNITS.items():
         now, before = getattr(record.capacity, unit), getattr(baseline.capacity, unit)
-        if unit == "kv_tokens" and not baseline.cell.profile.figures.stated_kv_tokens:
-            now = record.capacity.stated_kv_tokens or now
         if now is not None and before is not None:
             holds = now >= before * (1 - cell.limits.capacity_drop)
             doubtful = baseline.cell if holds else cell

@@ -9,7 +9,7 @@ import pytest
 
 from hotfire.errors import UserError
 from hotfire.load.markers import Markers
-from hotfire.load.prompt_file import read_prompts
+from hotfire.traffic.store import read_traffic
 from tests.doubles.scripted import DONE, chunked, healthy, serving, whole_body
 from tests.load.driving import load
 
@@ -129,7 +129,8 @@ def test_own_prompts_take_turns_and_get_a_marker(tmp_path):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_prompt_file_may_be_saved_in_any_way(tmp_path, encoding, line_end):
     (tmp_path / "own.txt").write_bytes(line_end.join(["Où?", "", "0.10", ""]).encode(encoding))
-    assert [messages[0]["content"] for messages in read_prompts(tmp_path / "own.txt")] == ["Où?", "0.10"]
+    traffic = read_traffic(tmp_path / "own.txt")
+    assert [entry.messages[0]["content"] for entry in traffic.first(len(traffic))] == ["Où?", "0.10"]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +146,7 @@ def test_a_prompt_file_may_be_saved_in_any_way(tmp_path, encoding, line_end):
 def test_a_bad_prompt_file_names_its_line(tmp_path, content, words):
     (tmp_path / "own.jsonl").write_bytes(content)
     with pytest.raises(UserError, match=words):
-        read_prompts(tmp_path / "own.jsonl")
+        read_traffic(tmp_path / "own.jsonl")
 
 
 def test_a_marker_is_found_whatever_stands_before_it():

@@ -142,3 +142,14 @@ def test_prompts_are_compared_by_their_content(project):
     refused = project.hotfire("run", "matrix.yaml", "--baseline", "stored")
     assert (refused.code, "another workload (prompts)" in refused.stderr) == (2, True)
     assert project.run("--baseline", "stored", workload={"prompts": renamed.name, "max_tokens": 8}).code == 0
+
+
+def test_a_stored_baseline_that_does_not_say_which_prompts_it_sent_is_refused(project):
+    (project.folder / "own.txt").write_text("Why?\n")
+    matrix = project.write(workload={"prompts": "own.txt", "max_tokens": 8})
+    stored = project.hotfire("run", matrix, out="stored")
+    record = stored.record()
+    del record["load"]["prompts_id"]
+    (stored.out / stored.cell()["record"]).write_text(json.dumps(record))
+    refused = project.hotfire("run", matrix, "--baseline", "stored")
+    assert (refused.code, "does not say which prompts own.txt held" in refused.stderr) == (2, True), refused

@@ -98,13 +98,11 @@ def test_tensorrt_llm_is_pinned_unless_the_user_pins_it(tmp_path, args, revision
     assert build_command(cell, revision="abc").words[-1] == revision
 
 
-def test_a_stored_baseline_with_the_stated_size_is_compared_with_the_stated_size(project):
-    def logs(tokens):
-        lines = [f"KV cache size: {tokens} tokens", f"Maximum concurrency for {tokens} tokens per request: 3.70x"]
-        return [word for line in lines for word in ("--say", line)]
-
-    earlier = "gpus: 0\nfigures: {kv_tokens: [{pattern: 'KV cache size: (\\d+)'}]}"
-    (project.folder / "earlier.yaml").write_text(earlier)
-    project.hotfire("run", project.write(engine="earlier.yaml", args=logs(1000)), out="stored")
-    run = project.run("--baseline", "stored", engine="vllm", gpus=0, args=logs(500))
-    assert run.cells[1]["checks"]["capacity"]["verdict"] == "fail"
+@pytest.mark.parametrize(("line", "verdict"), [("Cache", "fail"), ("Room", "unknown")])
+def test_a_stored_kv_cache_is_compared_only_if_the_same_pattern_read_it(project, line, verdict):
+    profile = "gpus: 0\nfigures: {kv_tokens: [{pattern: 'LINE=(\\d+)'}]}"
+    (project.folder / "own.yaml").write_text(profile.replace("LINE", "Cache"))
+    project.hotfire("run", project.write(engine="own.yaml", args="--say Cache=1000"), out="stored")
+    (project.folder / "own.yaml").write_text(profile.replace("LINE", line))
+    run = project.run("--baseline", "stored", engine="own.yaml", args="--say Cache=500 --say Room=2000")
+    assert run.cells[1]["checks"]["capacity"]["verdict"] == verdict

@@ -15,7 +15,6 @@ def read_capacity(log: bytes, profile: Profile, given: GivenFlag = lambda flag: 
     figures = profile.figures
     return Capacity(
         kv_tokens=_read(log, figures.kv_tokens, given),
-        stated_kv_tokens=_read(log, figures.stated_kv_tokens, given),
         kv_bytes=_read(log, figures.kv_bytes, given),
         weights_bytes=_read(log, figures.weights_bytes, given),
         context_tokens=_read(log, profile.context.log, given),

@@ -63,7 +63,7 @@ class Figure(Struct, frozen=True):
 
 class Figures(Struct, frozen=True):
     kv_tokens: tuple[Figure, ...] = ()
-    # For a baseline that an earlier release stored, whose `kv_tokens` is this figure.
+    # Only stored results of format 1 have it.
     stated_kv_tokens: tuple[Figure, ...] = ()
     kv_bytes: tuple[Figure, ...] = ()
     weights_bytes: tuple[Figure, ...] = ()

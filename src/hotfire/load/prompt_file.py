@@ -11,7 +11,6 @@ from hotfire.files import beside
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.settings import Workload
 from hotfire.traffic.describe import describe_traffic
-from hotfire.traffic.entry import Messages
 from hotfire.traffic.store import Traffic, read_traffic
 
 
@@ -31,11 +30,6 @@ def with_its_endpoint(workload: Workload, folder: str | Path) -> Workload:
     traffic = traffic_of(workload, folder)
     is_chat = traffic and traffic.endpoints == {"chat"} and not workload.endpoint
     return replace(workload, endpoint="chat") if is_chat else workload
-
-
-def read_prompts(path: Path) -> list[Messages]:
-    traffic = read_traffic(path)
-    return [entry.messages for entry in traffic.first(len(traffic))]
 
 
 def prompts_id_of(cell: Cell) -> str | None:

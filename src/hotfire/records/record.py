@@ -60,7 +60,7 @@ class Probe(Struct, frozen=True):
 
 class Capacity(Struct, frozen=True, kw_only=True):
     kv_tokens: int | None = None
-    # The size that the engine states, where `kv_tokens` is worked out from other figures.
+    # Only stored results of format 1 have it.
     stated_kv_tokens: int | None = None
     kv_bytes: int | None = None
     weights_bytes: int | None = None

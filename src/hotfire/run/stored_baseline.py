@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from hotfire.errors import UserError
-from hotfire.files import beside
 from hotfire.host.runner_profile import Runner
 from hotfire.load.prompt_file import prompts_id_of
 from hotfire.matrix.cell import Cell, rows_of
@@ -50,7 +48,7 @@ def pair_with_stored(cells: Sequence[Cell], path: Path, runner: Runner) -> Store
         candidates = row[1:] if row[0].is_baseline else row
         for cell in candidates:
             problem = why_not_comparable(found[0], cell, prompts_id_of(cell))
-            problem = problem or _prompts_may_have_changed(found[0], cell) or other_hardware(found[0], cell, runner)
+            problem = problem or _unknown_prompts(found[0]) or other_hardware(found[0], cell, runner)
             if problem:
                 raise UserError(
                     f"--baseline {path}: {problem}, so {cell.id} cannot be compared with it; run without it"
@@ -77,15 +75,8 @@ def why_not_comparable(baseline: Record, cell: Cell, prompts_id: str | None) -> 
     return f"it ran another workload ({', '.join(differing)})" if differing else None
 
 
-def _prompts_may_have_changed(baseline: Record, cell: Cell) -> str | None:
-    """Tells by the file's age, for a record from a release that kept no fingerprint of the prompts."""
-    file = cell.settings.workload.prompts
-    if not file or baseline.load is None or baseline.prompts_id:
-        return None
-    # The record's time is rounded down to a second.
-    is_newer = beside(cell.folder, file).stat().st_mtime > datetime.fromisoformat(baseline.started_at).timestamp() + 1
-    return (
-        f"{file} was written after it ran, and it does not say which prompts it sent; store it again"
-        if is_newer
-        else None
-    )
+def _unknown_prompts(baseline: Record) -> str | None:
+    file = baseline.cell.settings.workload.prompts
+    if file and baseline.load and not baseline.prompts_id:
+        return f"it does not say which prompts {file} held"
+    return None

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from hotfire.commands.search_trials import Tried
 from hotfire.judge.results import CellResult
 from hotfire.judge.same_failure import Sought, Symptom, gist, symptoms
-from hotfire.judge.speed.caps import sets_a_cap
-from hotfire.judge.speed.figures import sets_a_comparison
 from hotfire.matrix.cell import Cell
-from hotfire.vocabulary import LATER_CHECKS, SHIPPED_PREFIX, Verdict
+from hotfire.vocabulary import Verdict
 
 # Of the checks that one death fails, the first here is the most particular.
 _MOST_TELLING = ("no_oom", "startup", "alive", "complete")
@@ -34,9 +32,9 @@ def choose_failure(cells: Sequence[Cell], tried: Tried, sought: Sought) -> Held 
         for symptom in filter(sought.matches, () if cell.is_baseline else symptoms(result)):
             held = Held(cell.row, symptom, symptom.check in shared)
             telling = (*_MOST_TELLING, *failed).index(symptom.check)
-            is_later = symptom.check.removeprefix(SHIPPED_PREFIX) in LATER_CHECKS
-            is_later |= symptom.check == "speed" and not (sets_a_cap(cell.limits) or sets_a_comparison(cell.limits))
-            choices.append(((held.is_shared, is_later, telling, -cell.concurrency, place), held))
+            # Confirming a slowdown costs several starts for each version that is tried.
+            is_costly = symptom.check == "speed"
+            choices.append(((held.is_shared, is_costly, telling, -cell.concurrency, place), held))
     return min(choices, key=lambda choice: choice[0])[1] if choices else None
 
 

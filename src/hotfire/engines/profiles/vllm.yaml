@@ -35,8 +35,6 @@ figures:
     - pattern: 'Maximum concurrency for ([\d,]+) tokens per request: ([\d.]+)x'
     - pattern: 'KV cache size: ([\d,]+) tokens'
     - {pattern: '# (?:GPU|cuda|rocm) blocks: (\d+)', scale: 16, scale_flag: --block-size}
-  stated_kv_tokens:
-    - pattern: 'KV cache size: ([\d,]+) tokens'
   weights_bytes:
     - {pattern: '(?:Model loading|Loading model weights) took ([\d.]+) ?Gi?B', scale: 1073741824}
 fallbacks: ['has no vLLM implementation, falling back to Transformers', 'Falling back to V0']
