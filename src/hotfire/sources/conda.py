@@ -1,10 +1,12 @@
 """conda packages in a cached environment, with no conda installed."""
 
 import asyncio
+import atexit
 import functools
 import re
 import shutil
 import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,7 +29,17 @@ def channels_of(specs: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*(spec.rpartition("::")[0] for spec in specs if "::" in spec), DEFAULT_CHANNEL]))
 
 
+@functools.cache
+def _pause_at_exit() -> None:
+    """rattler's threads crash an interpreter that ends just after a call, and the exit code is lost.
+
+    They cannot be joined: https://github.com/PyO3/pyo3-async-runtimes/issues/40.
+    """
+    atexit.register(time.sleep, 0.2)
+
+
 def gateway() -> rattler.Gateway:
+    _pause_at_exit()
     return rattler.Gateway(cache_dir=cache_dir() / "conda" / "index")
 
 
