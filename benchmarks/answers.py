@@ -25,7 +25,7 @@ from hotfire.load import control
 from hotfire.load.target import Target
 from hotfire.matrix.plan import plan
 from hotfire.matrix.settings import Timeouts
-from hotfire.probing.asking import Asker
+from hotfire.probing.asking import Asker, SentLoad
 from hotfire.probing.questions import Prompts
 from hotfire.probing.session import Session
 from hotfire.records.load import TokenRule
@@ -108,7 +108,9 @@ def answers_of(command, runs):
                 while control.call(target, "/health").status != 200 and server.poll() is None:
                     time.sleep(0.1)
                 asker = Asker(Session(target, {"model": "smol"}, Timeouts(probes=86_400), lambda: None, Redactor()))
-                kept.write_bytes(msgspec.json.encode([list(asker.ask_all(each, cell, TokenRule())) for each in sets]))
+                loads = [SentLoad(cell, TokenRule())]
+                answers = [[answer for _, answer in asker.ask_all(each, loads)] for each in sets]
+                kept.write_bytes(msgspec.json.encode(answers))
             finally:
                 server.kill()
     return msgspec.json.decode(kept.read_bytes(), type=list[list[Answer]])

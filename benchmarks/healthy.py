@@ -14,13 +14,14 @@ from pathlib import Path
 from benchmarks.hogs import hogs
 from tests.project import HOTFIRE
 
-# The loads are those that init writes.
+# The loads and the shared engine are what init writes.
 MATRIX = """
 engine: llama.cpp
 conda: llama.cpp =={version} cpu*
 versions: [6402, 6441]
 models: [builtin:tiny]
 concurrency: [1, 8]
+reuse_engine: true
 args: --threads 1 --ctx-size 4096 --parallel 4
 """
 
@@ -36,10 +37,11 @@ def main(runs=30):
     for name, count in (("quiet", 0), ("beside a hog", 1)):
         with hogs(count):
             results = [gate() for _ in range(int(runs))]
-        starts = [sum(1 + cell["extra_starts"] for cell in each["cells"]) for each in results]
+        starts = [each["engine_starts"] for each in results]
         codes = Counter(each["exit_code"] for each in results)
         print(
-            f"{name}: exit codes {dict(codes)}; {statistics.fmean(starts):.1f} starts, at most {max(starts)}",
+            f"{name}: exit codes {dict(codes)}; {statistics.fmean(starts):.1f} starts, "
+            f"3 in {starts.count(3)} runs and at most {max(starts)}",
             flush=True,
         )
         for each in (each for each in results if each["exit_code"]):

@@ -7,7 +7,7 @@ import itertools
 import sys
 
 from tests.project import DATA
-from tests.speed_simulation import simulate, simulate_stored, simulate_two_speeds
+from tests.speed_simulation import simulate, simulate_cells, simulate_stored, simulate_two_speeds
 
 CELLS = 50
 
@@ -21,9 +21,12 @@ def main(runs=10_000):
                 f"{name}, {times} times: fails {seen['fail']:.2%}, unknown {seen['unknown']:.1%}, "
                 f"looks slow {seen['suspected']:.0%}, {seen['starts']:.1f} extra starts"
             )
-            if times == 1:
-                alarm = 1 - (1 - seen["fail"]) ** CELLS
-                print(f"  {CELLS} such cells: {alarm:.1%} of runs fail, {CELLS * seen['starts']:.0f} extra starts")
+        for cells, times, share in ((CELLS, 1, 10), (4, 2, 20)):
+            seen = simulate_cells(name, times, cells, runs // share)
+            print(
+                f"{name}, {times} times, {cells} cells of one launch with noise of their own: "
+                f"fails {seen['fail']:.1%}, unknown {seen['unknown']:.1%}, {seen['starts']:.1f} extra starts"
+            )
         for stored, times in itertools.product((1, 5), (1, 1.5, 2, 3)):
             seen = simulate_stored(name, times, stored, runs // 5)
             print(f"{name}, {times} times, {stored} stored: fails {seen['fail']:.1%}, unknown {seen['unknown']:.1%}")

@@ -5,6 +5,7 @@ image: ghcr.io/ggml-org/llama.cpp:{version}
 versions: [server-cuda-b6441, server-cuda]
 models: [Qwen/Qwen2.5-1.5B-Instruct-GGUF:Q4_K_M]
 concurrency: [1, 16]
+reuse_engine: true
 gpus: 1
 args: --ctx-size 32768 --parallel 16 --n-gpu-layers 99
 workload: {prompt_tokens: 1500, max_tokens: 256}

@@ -4,6 +4,7 @@ image: nvcr.io/nvidia/tensorrt-llm/release:{version}
 versions: [1.0.0, 1.1.0]
 models: [Qwen/Qwen2.5-1.5B-Instruct]
 concurrency: [1, 16]
+reuse_engine: true
 args: --max_seq_len 4096
 docker:
   ulimits: {memlock: -1, stack: 67108864}

@@ -93,6 +93,9 @@ class Finished:
         (cell,) = [cell for cell in self.cells if all((cell | cell["params"])[axis] == wanted[axis] for axis in wanted)]
         return cell
 
+    def cells_of(self, version):
+        return [cell for cell in self.cells if cell["version"] == version]
+
     def record(self, version=None, **axes):
         return json.loads((self.out / self.cell(version, **axes)["record"]).read_text())
 

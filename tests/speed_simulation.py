@@ -14,6 +14,7 @@ from hotfire.matrix.settings import Limits
 from hotfire.records.load import Latency, LoadResult, Timing
 from hotfire.records.record import Probe, Record
 from hotfire.records.speed import Relaunch, Round
+from hotfire.vocabulary import Verdict, worst
 from tests.project import DATA
 
 # How often a run of launches breaks off and goes on elsewhere, and how often one is an outlier on top of that.
@@ -70,17 +71,55 @@ def record_of(timing, *, is_baseline=False, is_stored=False, **limits):
         timing=timing,
     )
     cell = replace(cell, is_stored=is_stored, settings=replace(cell.settings, limits=Limits(**limits)))
-    return Record(cell=cell, key=cell.id, startup=Probe(generated=True), load=load)
+    return Record(cell=cell, key=cell.id, startup=Probe(generated=True), load=load, may_be_timed_again=is_baseline)
+
+
+def as_relaunch(launch):
+    return launch if isinstance(launch, Relaunch) else Relaunch(launch)
 
 
 def compare(before, now, **limits):
-    """The finding and the extra starts, where each function gives the next launch of its version."""
-    baseline, record = record_of(before(), is_baseline=True), record_of(now(), **limits)
-    while (finding := judge_slowdown(record, baseline)).wants_round:
-        own, other = (now(), before()) if goes_first(len(record.speed_rounds) + 1) else (before(), now())[::-1]
-        sides = (each if isinstance(each, Relaunch) else Relaunch(each) for each in (own, other))
-        record = replace(record, speed_rounds=(*record.speed_rounds, Round(*sides, baseline.key)))
-    return finding, record.extra_starts
+    """The finding and the starts of its rounds, where each function gives the next launch of its version."""
+    (finding,), starts = compare_cells(lambda _: [before()], lambda _: [now()], 1, **limits)
+    return finding, starts
+
+
+def compare_cells(before, now, count, **limits):
+    """The same for cells that share their launches. Each function gives the timings of so many loads in a launch."""
+    baselines = [record_of(timing, is_baseline=True) for timing in before(count)]
+    records = [record_of(timing, **limits) for timing in now(count)]
+    if judge_slowdown(records[0], baselines[0]).wants_second_start:
+        again = zip(baselines, before(count), strict=True)
+        baselines = [replace(baseline, second_start=as_relaunch(launch)) for baseline, launch in again]
+    findings = list(map(judge_slowdown, records, baselines))
+    rounds = 0
+    while in_doubt := [cell for cell in range(count) if findings[cell].wants_round]:
+        rounds += 1
+        suspects = len(in_doubt) + sum(finding.verdict is Verdict.FAIL for finding in findings)
+        order = (now, before) if goes_first(rounds) else (before, now)
+        timings = {launch: launch(len(in_doubt)) for launch in order}
+        for cell, own, other in zip(in_doubt, timings[now], timings[before], strict=True):
+            another = Round(as_relaunch(own), as_relaunch(other), baselines[cell].key, count / suspects)
+            records[cell] = replace(records[cell], speed_rounds=(*records[cell].speed_rounds, another))
+            findings[cell] = judge_slowdown(records[cell], baselines[cell])
+    return findings, 2 * rounds
+
+
+def simulate_cells(name, times, count, runs, seed=0):
+    """The share of each verdict of a run whose cells share launches, and its extra starts.
+
+    Each load draws its own noise, which is the worst case. Loads that share all of it are one cell to `simulate`.
+    """
+    rng, seen = random.Random(seed), Counter()
+    for _ in range(runs):
+        noise = launches(name, rng)
+        findings, starts = compare_cells(
+            lambda loads, noise=noise: [next(noise) for _ in range(loads)],
+            lambda loads, noise=noise: [slowed(next(noise), times) for _ in range(loads)],
+            count,
+        )
+        seen.update({worst(finding.verdict for finding in findings).value: 1, "starts": starts})
+    return Counter({key: total / runs for key, total in seen.items()})
 
 
 def simulate(name, times, runs, seed=0):

@@ -141,7 +141,7 @@ def probing_of(record: Record) -> Probing:
     """What the engine said after its load. Skips the check, with the reason, if it was not asked."""
     __tracebackhide__ = True
     if record.probing and record.probing.trouble:
-        unknown(f"{record.cell.title} could not be started again for the probes: {record.probing.trouble}")
+        unknown(f"{record.cell.title} could not be probed: {record.probing.trouble}")
     if record.probing:
         return record.probing
     settings = record.cell.settings
@@ -153,10 +153,8 @@ def probing_of(record: Record) -> Probing:
         if record.cell.is_baseline:
             raise BaselineFailed(f"the baseline {record.cell.version} failed before it could be probed")
         why = "it did not outlive its load"
-    elif settings.reuse_engine:
-        why = "under reuse_engine only an engine's last cell is"
     else:
-        why = "its record is from a release without this check"
+        why = "its record is from an earlier release, which did not do that"
     pytest.skip(f"{record.cell.title} was not probed: {why}")
 
 

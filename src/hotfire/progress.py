@@ -25,8 +25,11 @@ class Activity(StrEnum):
     LOAD = "under load"
     PROBE = "probing"
     STOP = "stopping"
-    CONFIRM = "checking its speed"
+    # Its detail is the reason for a start that the plan does not show.
+    AGAIN = "running again"
     DONE = "done"
+    # Its engine is gone.
+    IDLE = "idle"
 
 
 # Reports an activity of one trial, and what it is done to or how far it has come.
@@ -37,6 +40,8 @@ class Progress(msgspec.Struct):
     trial: str
     activity: Activity
     detail: str
+    # The process that said it. Each does one thing at a time.
+    worker: int
 
 
 class ProgressFile:
@@ -52,11 +57,12 @@ class ProgressFile:
         if (trial, activity) == self._last_said and now - self._last_said_at < _INTERVAL_S:
             return
         self._last_said, self._last_said_at = (trial, activity), now if detail else 0.0
+        step = Progress(trial, activity, detail[:500], os.getpid())
         # One short appended write is whole, however many workers do it; and progress is not worth a failure.
         with suppress(OSError):
             descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
-                os.write(descriptor, msgspec.json.encode(Progress(trial, activity, detail[:500])) + b"\n")
+                os.write(descriptor, msgspec.json.encode(step) + b"\n")
             finally:
                 os.close(descriptor)
 
@@ -69,18 +75,6 @@ class ProgressFile:
             lines, line_end, _ = file.read().rpartition(b"\n")
         self._read_bytes += len(lines) + len(line_end)
         return [msgspec.json.decode(line, type=Progress) for line in lines.splitlines()]
-
-
-class Confirming(ProgressFile):
-    """Shows all that an extra start does as one step of the trial that it is for."""
-
-    def __init__(self, progress: ProgressFile, trial: str, detail: str) -> None:
-        super().__init__(progress._path)
-        self._trial, self._detail = trial, detail
-
-    def say(self, trial: str, activity: Activity, detail: str) -> None:
-        waiting = f", {activity} {detail}" if activity is Activity.LEASE else ""
-        super().say(self._trial, Activity.CONFIRM, self._detail + waiting)
 
 
 # Shows a run's progress while its block lasts. It is told how many trials there are, or None in a search.

@@ -13,6 +13,7 @@ from hotfire.records.folder import Plan, ResultsFolder, read_record
 from hotfire.records.load import Example, Fault
 from hotfire.records.probes import Death, Probing
 from hotfire.records.record import Capacity, Exit, Failure, Probe
+from hotfire.records.speed import Relaunch
 from hotfire.redaction import Redactor
 from hotfire.vocabulary import CHECKS, Cause, Phase, Verdict
 from tests.probes.talking import KEYS
@@ -93,6 +94,7 @@ def stored(module_project):
     old, new = (read_record(run.out / cell["record"]) for cell in run.cells)
     # One launch stands for both, so that no noise is a difference.
     old = with_load(old, driver_was_bottleneck=False, timing=replace(old.load.timing, driver_was_bottleneck=False))
+    old = replace(old, second_start=Relaunch(old.load.timing))
     rng, folder = random.Random(0), ResultsFolder(module_project.folder / "pairs")
     drawn = [(before, "healthy") for before in OF_A_BASELINE] + [("healthy", now) for now in OF_A_CANDIDATE]
     drawn += [("one 503", now) for now in WORSE] + [("never starts", now) for now in FATAL]

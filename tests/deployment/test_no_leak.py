@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import sys
 
 import pytest
 
@@ -12,7 +13,7 @@ from hotfire.redaction import Redactor
 from hotfire.traffic.censor import censored
 from tests.deployment.test_against import commit
 from tests.probes.talking import KEYS, having
-from tests.project import DATA, DOUBLE, failed, scenarios
+from tests.project import DATA, DOUBLE, ENGINE, failed, scenarios
 
 # The engine double, less discreet: it logs its environment, its arguments and every prompt, and dies of the third.
 GOSSIP = """
@@ -61,6 +62,37 @@ def everything(project, *finished):
 
 def assert_no_marker(texts):
     assert {name: text[text.find("zq") - 80 :][:200] for name, text in texts.items() if "zq" in text} == {}
+
+
+# It quotes a prompt of the first load as it dies, when the next cell asks whether it is ready.
+DIES_BETWEEN_LOADS = """
+import os, engine
+begin, get, seen = engine.Engine.begin, engine.Handler.do_GET, []
+def remember(self, prompt):
+    seen.append(prompt)
+    return begin(self, prompt)
+def die(self):
+    if seen and self.path == "/v1/models":
+        print("RuntimeError: cannot forget", seen[0], flush=True)
+        os._exit(1)
+    get(self)
+engine.Engine.begin, engine.Handler.do_GET = remember, die
+engine.serve(engine.Engine(engine.parse_options()))
+"""
+
+
+def test_a_shared_engine_that_dies_between_loads_quotes_no_prompt(project):
+    (project.folder / "own.txt").write_text(PROMPTS[0])
+    (project.folder / "dies.py").write_text(DIES_BETWEEN_LOADS)
+    run = project.run(
+        command=[sys.executable, "dies.py", "--port", "{port}"],
+        env={"PYTHONPATH": str(ENGINE.parent)},
+        workload={"prompts": "own.txt", "max_tokens": 8},
+        concurrency=[1, 2],
+        reuse_engine=True,
+    )
+    assert (run.code, "cannot forget" in run.cell(concurrency=2)["failure"]["evidence"]) == (1, True), run
+    assert_no_marker(everything(project, run))
 
 
 def test_nothing_holds_a_secret_or_a_prompt(project, double_image):

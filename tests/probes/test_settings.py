@@ -120,13 +120,6 @@ def test_one_fault_fails_once_and_the_probes_change_no_figure(project):
     assert [at for at in timeline["time_s"] if stop - 0.8 * probed_s < at < stop - 0.2 * probed_s and at > after] == []
 
 
-def test_a_shared_engine_is_probed_after_its_last_cell(project):
-    run = project.run(
-        versions=scenarios(old="", new=having("one choice")), reuse_engine=True, **KEYS | {"concurrency": [1, 2]}
-    )
-    assert [verdicts_of(cell) for cell in run.cells[2:]] == [["skip", "skip"], ["pass", "fail"]]
-
-
 def test_a_stored_baseline_and_the_gate(project):
     matrix = project.write(versions=scenarios(old="", new=having("soup")), **KEYS)
     project.hotfire("run", matrix, "--versions", "old", out="stored")

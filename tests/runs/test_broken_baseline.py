@@ -33,7 +33,7 @@ def test_one_that_died_in_its_load_is_started_once_more_for_the_probes(project):
     run = gate(project, having("dies in the load"), sound=[], toolless=["no calls", "garbled when long"])
     assert (failed(run.cell("toolless")), run.cell("sound")["verdict"]) == ({"answers", "api"}, "pass"), run
     assert verdicts(run.cell("sound"), "pass") >= {"answers", "api"}
-    assert run.stderr.count("started again for the probes") == 1
+    assert run.stderr.count("running again for the probes") == 1
 
 
 def test_where_logprobs_kill_both_the_rest_is_still_compared(project):

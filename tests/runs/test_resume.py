@@ -90,41 +90,6 @@ def test_a_launch_that_failed_is_not_tried_for_each_concurrency(project):
     assert all("last-words" in (run.out / cell["log"]).read_text() for cell in run.cells)
 
 
-def test_cells_share_an_engine_lightest_first_with_prompts_of_their_own(project):
-    run = project.run(reuse_engine=True, versions=["a", "b"], concurrency=[4, 1, 2])
-    assert (run.code, len(project.noted("start"))) == (0, 2)
-    assert {cell["concurrency"]: cell["environment"]["engine_reused"] for cell in run.cells} == {
-        1: False,
-        2: True,
-        4: True,
-    }
-    assert len({entry["prompt"] for entry in project.noted("prompt")}) == 24
-
-
-def test_a_failure_on_a_shared_engine_counts_only_if_a_fresh_one_shows_it(project):
-    versions = scenarios(
-        worn_out="--fault exit --fault-at 12",
-        too_many_streams="--fault exit --fault-streams 3 --token-delay 0.01",
-        grown_fat={"args": "--host-leak-mib 5", "limits": {"host_peak": "75MiB"}},
-    )
-    run = project.run(reuse_engine=True, versions=versions, concurrency=[1, 3])
-    heavy = [cell for cell in run.cells if cell["concurrency"] == 3]
-    assert all("on an engine that other cells had used" in cell["warnings"][-1] for cell in heavy)
-    assert [(cell["verdict"], cell["environment"]["engine_reused"]) for cell in heavy] == [
-        ("pass", False),
-        ("fail", False),
-        ("pass", False),
-    ]
-
-
-def test_a_shared_engine_does_not_hide_growth_that_an_earlier_cell_began(project, add_cards):
-    add_cards(project, 24_000)
-    versions = scenarios(old="", new="--gpu-leak-mib 25")
-    keys = {"versions": versions, "gpus": 1, "concurrency": [1, 2], "args": "--gpu-mib 20000"}
-    run = project.run(reuse_engine=True, **keys)
-    assert "on an engine that other cells had used" in run.cell("new", concurrency=2)["warnings"][-1]
-
-
 def test_resume_keeps_no_record_of_another_card_or_of_a_shared_engine(project, add_cards):
     cards = add_cards(project, (80_000, "A"))
     keys = {"gpus": 1, "args": "--gpu-mib 30000", "concurrency": [1, 2]}

@@ -167,13 +167,10 @@ def test_an_interrupt_inside_a_check_leaves_the_others_their_verdicts(project):
     assert (run.code, [cell["verdict"] for cell in run.cells]) == (130, ["pass", "unknown"]), run
 
 
-def test_the_folder_of_the_checks_hides_no_module_from_workers_and_old_paths_are_the_same_modules(project):
+def test_the_folder_of_the_checks_hides_no_module_from_workers(project):
     (project.folder / "own").mkdir()
     (project.folder / "own/queue.py").write_text("")
-    (project.folder / "own/test_own.py").write_text(
-        "import hotfire.watch.memory as old, hotfire.trial.watch.memory as new\n"
-        "def test_own(record):\n    assert old is new\n"
-    )
+    (project.folder / "own/test_own.py").write_text("def test_own(record):\n    assert record.started\n")
     assert project.run("--checks", "own/test_own.py", "-n", 2, concurrency=[1, 2]).code == 0
 
 

@@ -1,11 +1,13 @@
 """Slowdowns and noise, with engines that really start. test_speed_rules.py has the rules on records."""
 
 import json
+import re
 import shutil
 import signal
 
 import pytest
 
+from tests.probes.talking import KEYS
 from tests.project import DOUBLE, ROOT, assert_outcome, failed, patched_hotfire, scenarios, wait_until
 
 CONFIRMING = {"speed_starts": 20}
@@ -64,7 +66,8 @@ def test_report_gives_the_same_verdicts_and_starts_nothing(planted):
     before, starts = run.cells, len(project.noted("start"))
     merged = project.hotfire("report", run.out, out="merged")
     assert (list(map(speed, merged.cells)), merged.code) == (list(map(speed, before)), 1)
-    assert len(project.noted("start")) == starts == sum(1 + cell["extra_starts"] for cell in before)
+    assert len(project.noted("start")) == starts == 1 + sum(1 + cell["extra_starts"] for cell in before)
+    assert merged.results["engine_starts"] == starts
     kept = list((merged.out / run.cell("cache")["record"]).parent.glob("speed/cells/*/record*.json"))
     assert len(kept) == run.cell("cache")["extra_starts"]
     assert all((path.parents[2] / json.loads(path.read_text())["log"]).exists() for path in kept)
@@ -76,7 +79,35 @@ def test_slow_only_in_a_batch(project):
     message = speed(run.cell("new", concurrency=4))[1]
     assert "decoding is" in message
     assert "launches each), only above 1 stream." in message
-    assert "new-c4: checking its speed with old, extra start 2 of at most 20" in run.stderr
+    assert "running again since new looks slow (extra start 2 of at most 20)" in run.stderr
+
+
+def test_a_healthy_gate_from_init_takes_three_starts_however_many_loads_it_has(project):
+    project.hotfire("init", "--engine", "vllm")
+    assert "takes 3 engine starts" in project.hotfire("plan", "hotfire.yaml", "--set", "concurrency=[1,2,4,8]").stdout
+    # The limit keeps other tests' use of the CPUs from raising a suspicion.
+    limits = CONFIRMING | {"slowdown": "2000%"}
+    keys = KEYS | {"concurrency": [1, 2, 3, 4], "reuse_engine": True, "limits": limits}
+    run = project.run("--gate", versions=["old", "new"], env={"RELEASE": "{version}"}, **keys)
+    assert (run.code, re.findall(r"(\w+)-c1: starting\n", run.stderr)) == (0, ["old", "new", "old"]), run
+    judged = {cell["checks"][name]["verdict"] for cell in run.cells_of("new") for name in ("speed", "answers", "api")}
+    assert (judged, "3 engine starts." in run.stdout) == ({"pass"}, True)
+
+
+@pytest.mark.parametrize(("reuse", "first_starts"), [(True, 3), (False, 5)])
+def test_extra_starts_serve_every_load(project, reuse, first_starts):
+    run = pair(project, "--token-delay 0.05", concurrency=[3, 4], reuse_engine=reuse)
+    assert [failed(cell) for cell in run.cells_of("new")] == [{"speed"}] * 2, run
+    assert len(started(project)) == first_starts + max(cell["extra_starts"] for cell in run.cells)
+    assert f"takes {first_starts} engine starts" in project.hotfire("plan", "matrix.yaml").stdout
+    for cell in run.cells_of("new"):
+        assert len(list((run.out / cell["record"]).parent.glob("speed/cells/*/engine*.log"))) == cell["extra_starts"]
+
+
+def test_a_slow_first_launch_of_the_baseline_hides_no_slowdown(project):
+    versions = scenarios(old=f"--slow-starts {project.folder}/count:1", new="--token-delay 0.05")
+    run = project.run(versions=versions, args="--token-delay 0.01", concurrency=4, workload=SHORT, limits=CONFIRMING)
+    assert (run.code, failed(run.cell("new"))) == (1, {"speed"}), run
 
 
 def test_the_order_alternates_and_repeats_share_their_extra_starts(project):
@@ -104,7 +135,7 @@ def test_an_interrupt_is_no_verdict_and_resume_goes_on(project):
     versions = scenarios(old="", new="--is-new --token-delay 0.05")
     project.write(versions=versions, concurrency=4, workload=SHORT, limits=CONFIRMING)
     process = project.start("run", "matrix.yaml")
-    wait_until(lambda: len(started(project)) == 5)
+    wait_until(lambda: len(started(project)) == 6)
     process.send_signal(signal.SIGINT)
     assert speed(project.finish(process).cell("new"))[0] == "unknown"
     assert project.hotfire("report", project.out, out="again").code == 125
@@ -159,7 +190,7 @@ def test_extra_starts_run_alone_on_the_cards_of_their_cell(project, add_cards):
     assert failed(run.cell("new")) == {"speed"}, run
     starts, prompts = project.noted("start"), project.noted("prompt")
     own = next(entry["cards"] for entry in starts if "--is-new" in entry["arguments"])
-    assert [entry["cards"] for entry in starts[2:]] == [own] * run.cell("new")["extra_starts"]
+    assert [entry["cards"] for entry in starts[3:]] == [own] * run.cell("new")["extra_starts"]
     for start in starts[2:]:
         earlier = {entry["pid"] for entry in starts if entry["time"] < start["time"]}
         assert all(entry["time"] < start["time"] for entry in prompts if entry["pid"] in earlier)

@@ -12,6 +12,7 @@ from hotfire.records.load import Latency, Timing
 from hotfire.records.speed import Relaunch, Round
 from tests.speed_simulation import (
     compare,
+    compare_cells,
     compare_with_stored,
     record_of,
     scaled,
@@ -82,6 +83,19 @@ CASES = {
     "0.6 ms against 1.1 ms four times": (BRISK, [*[slowed(BRISK, 1.9)] * 4, *[BRISK] * 9], {}, "pass", 12, ""),
     "0.6 ms against 1.1 ms always": (BRISK, slowed(BRISK, 1.9), {}, "fail", 10, "5 launches each"),
     "slow at first": (USUAL, [TWICE, *[USUAL] * 9], {}, "pass", 4, ""),
+    "a baseline that was slow at first": ([TWICE, *[USUAL] * 9], TWICE, {}, "fail", 6, "decoding is 2.0"),
+    "a baseline that was slow the second time": ([USUAL, TWICE, *[USUAL] * 9], TWICE, {}, "fail", 6, ""),
+    "a baseline that was fast by chance": ([slowed(USUAL, 0.78), *[USUAL] * 9], USUAL, {}, "pass", 0, ""),
+    "a baseline that fails its second start": ([USUAL, Relaunch(failure="crash")], USUAL, {}, "pass", 0, ""),
+    "far slower than a baseline of two speeds": (
+        [slowed(USUAL, 3), *[USUAL] * 9],
+        slowed(USUAL, 20),
+        {},
+        "fail",
+        6,
+        "",
+    ),
+    "as slow as a baseline's one slow launch": ([slowed(USUAL, 3), *[USUAL] * 9], slowed(USUAL, 3), {}, "fail", 12, ""),
     "one outlier among slow ones": (USUAL, [TWICE, TWICE, INSTANT, *[TWICE] * 9], {}, "fail", 18, ""),
     "erratic": (USUAL, ERRATIC, {"speed_starts": 8}, "unknown", 8, "too noisy to tell"),
     "noisy, and no slower by the best estimate": (USUAL, NOISY, {"speed_starts": 8}, "pass", 8, ""),
@@ -108,7 +122,8 @@ CASES = {
     "a hot card under a limit": (USUAL, replace(TWICE, **HOT), {"throughput_drop": 0.1}, "unknown", 6, "cooling"),
     "hot only at first": (USUAL, [replace(TWICE, **HOT), *[USUAL] * 9], {}, "pass", 4, ""),
     "a hot baseline hides nothing": (replace(USUAL, **HOT), USUAL, {}, "unknown", 6, "may be faster than it looked"),
-    "a baseline that was hot at first": ([replace(USUAL, **HOT), *[USUAL] * 9], USUAL, {}, "pass", 2, ""),
+    "a baseline that was hot at first": ([replace(USUAL, **HOT), *[USUAL] * 9], USUAL, {}, "pass", 0, ""),
+    "a baseline that was hot twice": ([*[replace(USUAL, **HOT)] * 2, *[USUAL] * 9], USUAL, {}, "pass", 2, ""),
     "a slowdown behind a hot baseline": ([replace(TWICE, **HOT), *[USUAL] * 9], TWICE, {}, "fail", 6, ""),
     "a saturated driver": (USUAL, replace(TWICE, **SATURATED), {}, "unknown", 6, "the load driver"),
     "slower than a saturated baseline": (replace(USUAL, **SATURATED), TWICE, {}, "fail", 6, ""),
@@ -128,7 +143,7 @@ CASES = {
     "batches what was queued": (QUEUES, USUAL, {}, "pass", 0, ""),
     "queues what was batched": (USUAL, QUEUES, {}, "fail", 6, "the first token under load"),
     "the runner breaks": (USUAL, [TWICE, *[Relaunch(trouble="no GPU")] * 9], {}, "unknown", 6, "no GPU"),
-    "the baseline dies once": ([USUAL, Relaunch(failure="crash"), *[USUAL] * 9], TWICE, {}, "fail", 8, ""),
+    "the baseline dies once": ([USUAL, USUAL, Relaunch(failure="crash"), *[USUAL] * 9], TWICE, {}, "fail", 8, ""),
     "no extra starts": (USUAL, slowed(USUAL, 1.5), {"speed_starts": 0, "slowdown": 0.2}, "unknown", 0, "too noisy"),
 }
 
@@ -177,12 +192,27 @@ def test_a_local_version_never_fails_against_a_url_and_passes_only_if_it_is_no_s
     assert "their hardware may differ" in finding.message + "".join(finding.warnings)
 
 
+@pytest.mark.parametrize(("times_of_others", "starts"), [(1, 10), (1.4, 6)], ids=["alone", "with the others"])
+def test_one_slow_cell_among_many_needs_more_pairs(times_of_others, starts):
+    def now(loads):
+        return [slowed(USUAL, 1.4), *[slowed(USUAL, times_of_others)] * (loads - 1)]
+
+    findings, taken = compare_cells(lambda loads: [USUAL] * loads, now, 50)
+    assert (findings[0].verdict, taken) == ("fail", starts)
+
+
 def test_launches_that_are_fast_or_slow_by_chance_rarely_fail():
-    assert simulate_two_speeds(0.5, 600)["fail"] < 0.015
+    assert simulate_two_speeds(0.5, 600)["fail"] < 0.01
+
+
+@pytest.mark.parametrize(("is_of_this_release", "verdict"), [(True, "unknown"), (False, "pass")])
+def test_a_baseline_that_was_timed_once(is_of_this_release, verdict):
+    baseline = replace(record_of(USUAL, is_baseline=True), may_be_timed_again=is_of_this_release)
+    assert judge_slowdown(record_of(USUAL), baseline).verdict == verdict
 
 
 def test_rounds_with_another_baseline_do_not_count():
-    baseline = record_of(USUAL, is_baseline=True)
+    baseline = replace(record_of(USUAL, is_baseline=True), second_start=Relaunch(USUAL))
     for key, verdict in ((baseline.key, "pass"), ("replaced since", "unknown")):
         record = replace(record_of(TWICE), speed_rounds=(Round(Relaunch(USUAL), Relaunch(USUAL), key),) * 3)
         assert judge_slowdown(record, baseline).verdict == verdict

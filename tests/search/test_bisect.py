@@ -47,6 +47,15 @@ def test_a_check_against_the_baseline_bisects_with_one_start_of_the_baseline(pro
     assert len(project.noted("start")) == found.json["trials"]
 
 
+def test_it_begins_with_the_users_run(project):
+    keys = {"versions": VERSIONS[:4], "overrides": [from_version(">=3", OOM)]}
+    project.run("--versions", "v1,v4", **keys)
+    found = bisect(project, "--certain", "--from-run", "hotfire-results", **keys)
+    assert (ends(found), len(project.noted("start"))) == ((0, "v2", "v3"), 4), found
+    missing = bisect(project, "--from-run", "nowhere", **keys)
+    assert (missing.code, "name the folder that a run wrote" in missing.stderr) == (2, True)
+
+
 def test_an_own_check_bisects(project):
     (project.folder / "test_own.py").write_text(
         "def test_usage(record):\n    assert not record.load.tokens_estimated\n"

@@ -57,7 +57,19 @@ def test_it_may_take_two_changes_and_an_interrupt_loses_no_trial(project):
     assert project.finish(process).code == 130
     found = project.hotfire("explain", "matrix.yaml", "--json").json
     assert sorted(found["workaround"]["args"]) == ["--no-fused-step", "--page-size", "16"]
-    assert len(project.noted("start")) <= found["starts"] + 1
+    assert len(project.noted("start")) == 5 + found["starts"]
+    trials = (project.folder / "hotfire-explain/trials").glob("*/results.json")
+    assert [json.loads(path.read_text())["engine_starts"] for path in trials].count(0) >= 3, "those that had ended"
+
+
+def test_it_begins_with_the_users_run_unless_that_is_out_of_date(project):
+    run = project.hotfire("run", write(project, "two"))
+    assert "hotfire explain --from-run hotfire-results" in run.stdout
+    arguments = ("--from-run", "hotfire-results", "--max-trials", 1)
+    found = explain(project, "two", *arguments, "--out", "current").json
+    assert (found["found"], found["starts"], len(project.noted("start"))) == (True, 0, 2)
+    found = explain(project, "none", *arguments, "--out", "changed").json
+    assert (found["found"], found["starts"]) == (False, 2)
 
 
 def test_a_rejected_flag_gets_its_successor(project):

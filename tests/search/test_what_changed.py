@@ -113,6 +113,7 @@ def test_ideas_come_in_groups_with_the_likeliest_first(tmp_path):
     [
         ("", "  -fused\n    \tone kernel (default true)", ["-fused=false", "-fused"]),
         ("--model-impl NAME  (default: a)", "--model-impl NAME  (default: b)", ["--model-impl", "a"]),
+        ("--impl {a,b}  (default: a)", "--impl {b,c}  (default: b)", []),
         ("--model NAME  (default: a)", "--model NAME  (default: b)", []),
         ("  SRV_ASYNC  (default: 0)", "  SRV_ASYNC  (default: 1)", [("SRV_ASYNC", "0")]),
         ("", "--mock  answer with a canned word", []),

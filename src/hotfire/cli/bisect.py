@@ -3,13 +3,14 @@ from typing import Any
 
 import click
 
-from hotfire.cli.options import json_option, search_options
+from hotfire.cli.options import from_run_option, json_option, search_options
 from hotfire.errors import UserError
 from hotfire.vocabulary import ExitCode
 
 
 @click.command()
 @search_options("hotfire-bisect")
+@from_run_option
 @click.option("--good", metavar="V", help="A version that passes. Default: the first that is listed.")
 @click.option("--bad", metavar="V", help="A version that fails. Default: the last that is listed.")
 @click.option("--find-fix", is_flag=True, help="The old version is the bad one: find the first that passes.")

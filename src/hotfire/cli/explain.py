@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from hotfire.cli.options import json_option, search_options
+from hotfire.cli.options import from_run_option, json_option, search_options
 from hotfire.vocabulary import ExitCode
 
 MOST_TRIALS = 50
@@ -10,6 +10,7 @@ MOST_TRIALS = 50
 
 @click.command()
 @search_options("hotfire-explain")
+@from_run_option
 @click.option("--good", metavar="V", help="A version that passes. Default: the first that is listed.")
 @click.option("--bad", metavar="V", help="A version that fails. Default: the last that is listed.")
 @click.option(

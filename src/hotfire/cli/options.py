@@ -54,6 +54,12 @@ fail_on_option = click.option(
 )
 strict_option = click.option("--strict", is_flag=True, help="Ignore known_failures.")
 gate_option = click.option("--gate", is_flag=True, help="Let only the candidates decide the exit code.")
+from_run_option = click.option(
+    "--from-run",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Begin with this run's results, and start no engine for what they show.",
+)
 
 
 def search_options(out: str) -> Callable[[F], F]:

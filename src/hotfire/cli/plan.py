@@ -36,6 +36,7 @@ def plan(
     from hotfire.load.prompt_file import describe_files
     from hotfire.matrix.plan import plan
     from hotfire.report.plan import plan_as_json, plan_as_text
+    from hotfire.run.launches import healthy_starts
     from hotfire.run.preflight import check_probes
     from hotfire.run.shards import job_matrix
     from hotfire.text import inert
@@ -52,4 +53,4 @@ def plan(
     elif as_json:
         print_json(plan_as_json(cells))
     else:
-        click.echo(plan_as_text(cells, files))
+        click.echo(plan_as_text(cells, files, healthy_starts(cells)))

@@ -18,6 +18,7 @@ from hotfire.report.console import console, plain
 from hotfire.report.markdown import search_as_markdown
 from hotfire.report.searches import search_lines
 from hotfire.report.terminal import near
+from hotfire.run.stored import StoredRun
 from hotfire.text import inert
 
 
@@ -36,10 +37,15 @@ def search_from(
     checks: tuple[Path, ...],
     fail_on: tuple[str, ...],
     resume: bool,
+    from_run: Path | None = None,
 ) -> Search:
     chosen = choose_runner(runner)
     chosen.apply()
-    return Search(matrix, versions, sets, only, out, chosen, checks, split_names(fail_on), resume, against=against)
+    earlier_run = StoredRun.open(from_run) if from_run else None
+    failures = split_names(fail_on)
+    return Search(
+        matrix, versions, sets, only, out, chosen, checks, failures, resume, against=against, earlier_run=earlier_run
+    )
 
 
 def conclude(search: Search, cells: Sequence[Cell], name: str, result: Found, as_json: bool) -> None:

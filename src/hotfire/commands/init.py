@@ -59,6 +59,7 @@ def matrix_for(deployment: Path, service: str | None, engine: str | None, folder
         **({"engine": engine} if engine else {}),
         **({"models": ["name-your/model"]} if lacks_model else {}),
         "concurrency": [1, 8],
+        "reuse_engine": True,
     }
 
 
@@ -97,7 +98,7 @@ def scaffold(
     The matrix has these keys, or else those of the engine's starter.
     """
     lines = (
-        yaml.safe_dump({key: value}, default_flow_style=False if isinstance(value, str) else None)
+        yaml.safe_dump({key: value}, default_flow_style=None if isinstance(value, list | dict) else False)
         for key, value in (keys or {}).items()
     )
     starter = _DEPLOYED + "".join(lines) if keys else _starter(engine)

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hotfire import interruption
 from hotfire.errors import RunnerError
 from hotfire.host.runner_profile import Runner
@@ -39,16 +41,27 @@ def merge(paths: Sequence[Path], out: Path, policy: Policy, checks: Sequence[Pat
     folder = ResultsFolder(out)
     with writing_to(out), exclusive(folder):
         stored = [verdict for run in runs for verdict in _own_verdicts(run)]
+        engine_starts = _engine_starts(runs)
         in_place = len(runs) == 1 and runs[0].folder.path.resolve() == folder.path.resolve()
         with _in_place(runs[0], policy) if in_place else _merged(runs, folder, policy) as order:
             outcomes = judge_records(order, Selection(checks, stored_checks={name for _, name, _ in stored}))
             outcomes += _not_run_again(stored, outcomes, order)
             gaps = [f"{path} holds no results, so what it was to test is unknown" for path in paths if not found[path]]
-            results = judge(order, outcomes, gaps=gaps)
+            results = replace(judge(order, outcomes, gaps=gaps), engine_starts=engine_starts)
             write_reports(results, order.cells, order.context.folder)
             if not in_place:
                 note_own_checks(order, {each.subject.check for each in outcomes if not each.is_shipped})
     return results, list(order.cells)
+
+
+def _engine_starts(runs: Sequence[StoredRun]) -> int | None:
+    total = 0
+    for run in runs:
+        results = run.results()
+        if results is None or results.engine_starts is None:
+            return None
+        total += results.engine_starts
+    return total
 
 
 @contextmanager

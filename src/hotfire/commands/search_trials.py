@@ -25,6 +25,7 @@ from hotfire.records.searches import Found
 from hotfire.report.markdown import search_as_markdown
 from hotfire.report.page import search_page
 from hotfire.run.lifecycle import exclusive, open_run
+from hotfire.run.stored import StoredRun
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Search:
     resume: bool
     constants: dict[str, str] = field(default_factory=dict)
     against: str | None = None
+    # The run that the search begins with.
+    earlier_run: StoredRun | None = None
 
     def cells(self, versions: Sequence[str] = (), sets: Sequence[str] = ()) -> list[Cell]:
         # The search chooses the versions, so `--only version=...` has done its work once they are listed.
@@ -101,6 +104,8 @@ class Trials:
         self._attempts: Counter[str] = Counter()
 
     def run(self, name: str, cells: Sequence[Cell], baselines_from: Tried | None = None) -> Tried:
+        """The first trial of a search takes what it can from the search's earlier run."""
+        earlier_run = None if self._attempts else self._search.earlier_run
         self._attempts[name] += 1
         place = f"trials/{slug(name)}-{self._attempts[name]}"
         folder = ResultsFolder(self._search.out / place)
@@ -111,6 +116,8 @@ class Trials:
             open_run(cells, folder.path, self._search.runner, policy, resume=True) as order,
             self._follow(order.context.progress, None),
         ):
+            if earlier_run:
+                earlier_run.offer(cells, order.context)
             results = run_checks(order, Selection(self._search.checks))
         if results.interrupted:
             raise KeyboardInterrupt

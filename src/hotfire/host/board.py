@@ -1,6 +1,7 @@
 """The answers that all workers of one run share. They are files, and none outlives the run."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar, get_args
 
@@ -26,6 +27,16 @@ class _Answer(msgspec.Struct, Generic[T]):
 class Board:
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def count_start(self) -> None:
+        """Counts one start of an engine. Appending a byte needs no lock, and a count is not worth a failure."""
+        with suppress(OSError), (self.path / "starts").open("ab") as tally:
+            tally.write(b".")
+
+    @property
+    def engine_starts(self) -> int:
+        tally = self.path / "starts"
+        return tally.stat().st_size if tally.exists() else 0
 
     def _file(self, question: Question[T]) -> Path:
         return self.path / fingerprint(question)

@@ -15,6 +15,8 @@ _LONGEST_TEXT = 90
 def spread_of(records: Sequence[Record]) -> dict[str, float]:
     timings = [record.load.timing for record in records if record.load and record.load.timing]
     timings += [each.own.timing for record in records[:1] for each in record.speed_rounds if each.own.timing]
+    second_starts = (record.second_start for record in records[:1] if record.second_start)
+    timings += [each.timing for each in second_starts if each.timing]
     figures = {
         "tokens_per_s": [each.tokens_per_s for each in timings],
         "ttft": [each.first_token.median_s for each in timings],

@@ -146,5 +146,7 @@ class Results(Struct, frozen=True, kw_only=True):
     headlines: tuple[Headline, ...] = ()
     interrupted: bool = False
     gate: bool = False
+    # How often the command that ran it started an engine. None where that was not counted.
+    engine_starts: int | None = None
     notes: tuple[str, ...] = ()
     cells: tuple[CellResult, ...]

@@ -9,11 +9,18 @@ from hotfire.judge.outcome import CheckOutcome
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import Trial
 from hotfire.records.record import Record
-from hotfire.vocabulary import Phase, Verdict
+from hotfire.text import in_a_row
+from hotfire.vocabulary import SHIPPED_PREFIX, Phase, Verdict
+
+# A fresh engine has nothing to add to these. A load cannot cause the failure, or a replay has confirmed it,
+# or it is just what the loads do to the engine that the check is for.
+_FINAL_ON_A_SHARED_ENGINE = ("startup", "no_oom", "complete", "alive", "capacity", "isolation", "answers", "api")
 
 
 class Retrial(NamedTuple):
     trial: Trial
+    # For the progress, as the end of "running again".
+    why: str
     # A warning for the new record, on why it was run again.
     note: str | None = None
     # The kind of trouble that is this version's own failure if it shows again.
@@ -26,22 +33,76 @@ def may_ask_for_retrials(cell: Cell) -> bool:
 
 
 def retrials(row: Sequence[tuple[Trial, Record]], outcomes: Sequence[CheckOutcome]) -> list[Retrial]:
-    """The failed trials that ran on a shared engine, since earlier cells may have left it in that state.
+    """The trials on a shared engine that fail only by figures which its earlier cells may have raised.
 
     Their baseline is run again too, so that fresh is compared with fresh. This is asked again after each round,
     so every rule here must end by asking for nothing.
     """
-    # Fresh engines have already had their say on these trials' speed.
-    settled = {(trial.id, "speed") for trial, record in row if record.speed_rounds}
-    failures = (outcome.subject for outcome in outcomes if outcome.verdict is Verdict.FAIL)
-    failed = {subject.trial for subject in failures if (subject.trial, subject.check) not in settled}
-    note = "it first failed a check on an engine that other cells had used"
-    return [
-        Retrial(trial, note if trial.id in failed else None)
-        for trial, record in row
-        if record.environment.engine_reused and not trial.cell.is_stored
-        if trial.id in failed or (failed and trial.cell.id == trial.cell.reference_id)
-    ]
+    in_doubt = {trial.id for trial, record in row if _may_be_of_earlier_loads(trial, record, outcomes)}
+    again = []
+    for trial, record in row:
+        if not record.environment.engine_reused or trial.cell.is_stored or not record.served_whole_load:
+            continue
+        if trial.id in in_doubt:
+            note = "it first failed a check on an engine that other cells had used"
+            again.append(Retrial(trial, "on a fresh engine, since earlier loads may have caused its failure", note))
+        elif in_doubt and trial.cell.baseline_id is None and not _has_failed_for_good(trial, record, outcomes):
+            again.append(Retrial(trial, "on a fresh engine, to be compared with another"))
+    return again
+
+
+def _failed_checks(trial: Trial, outcomes: Sequence[CheckOutcome]) -> list[CheckOutcome]:
+    return [each for each in outcomes if each.subject.trial == trial.id and each.verdict is Verdict.FAIL]
+
+
+def _is_final(failure: CheckOutcome) -> bool:
+    return failure.is_shipped and failure.subject.check.removeprefix(SHIPPED_PREFIX) in _FINAL_ON_A_SHARED_ENGINE
+
+
+def _is_known(check: str, record: Record) -> bool:
+    return any(known.excuses(check, record.cause) for known in record.cell.known_failures)
+
+
+def _has_failed_for_good(trial: Trial, record: Record, outcomes: Sequence[CheckOutcome]) -> bool:
+    """Whether it has a failure that counts, and that a new record must not wipe out."""
+    final = filter(_is_final, _failed_checks(trial, outcomes))
+    return any(not _is_known(each.subject.check, record) for each in final)
+
+
+def _may_be_of_earlier_loads(trial: Trial, record: Record, outcomes: Sequence[CheckOutcome]) -> bool:
+    doubtful = {each.subject.check for each in _failed_checks(trial, outcomes) if not _is_final(each)}
+    # Extra starts have already had their say on its speed.
+    if not doubtful or ("speed" in doubtful and record.speed_rounds):
+        return False
+    return not _has_failed_for_good(trial, record, outcomes)
+
+
+def after_shared_engine(record: Record, served_before: Sequence[Record], first_failure: Record | None) -> Record:
+    """The record of a trial that followed others on its engine, or that failed so once and has been replayed."""
+    if record.served_whole_load:
+        return _unconfirmed(first_failure, record) if first_failure else record
+    if not served_before:
+        return record
+    earlier = in_a_row(each.cell.id for each in served_before)
+    how_often = "twice " if first_failure else ""
+    note = f"it failed {how_often}on an engine that other cells had used, and may need their loads to fail: {earlier}"
+    # A second try would leave those loads out, and could pass for that.
+    return replace(record, suspicion=None, warnings=(*record.warnings, note))
+
+
+def _unconfirmed(first: Record, replayed: Record) -> Record:
+    """What stands when a replay has gone well."""
+    if first.trouble or first.failure is None:
+        note = f"its first try did not count, since {first.trouble}".rstrip(".")
+        return replace(replayed, warnings=(*replayed.warnings, note))
+    what = ": ".join(filter(None, [first.failure.cause, first.failure.evidence]))
+    once = f"it failed once on an engine that other cells had used ({what}), and not when that was replayed"
+    # What is wrong with a baseline must not keep its fix from being tested.
+    if replayed.cell.is_baseline:
+        return replace(replayed, warnings=(*replayed.warnings, once))
+    if any(_is_known(check, first) for check in ("no_oom", "alive", "complete")):
+        return replace(first, warnings=(*first.warnings, once))
+    return replace(first, trouble=f"{once}; to see how often it fails, set repeat")
 
 
 def unfinished_probes(record: Record, baseline: Record) -> list[Record]:
@@ -74,7 +135,8 @@ def second_try(trial: Trial, record: Record, baseline: Record) -> Retrial | None
     # A baseline that never got as far shows nothing about the runner.
     if suspicion.failure.phase is not Phase.STARTUP and not baseline.has_load_figures:
         return None
-    return Retrial(trial, f"its first try did not count, since {record.trouble}".rstrip("."), suspicion.kind)
+    why = "to see whether the runner or the version is at fault"
+    return Retrial(trial, why, f"its first try did not count, since {record.trouble}".rstrip("."), suspicion.kind)
 
 
 def after_second_try(record: Record, suspected: str) -> Record:

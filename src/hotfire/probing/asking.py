@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from hotfire.files import fingerprint
 from hotfire.matrix.cell import Cell
@@ -22,25 +23,53 @@ _KEPT_CHARACTERS = 400
 _KEPT_COMPONENTS = 256
 
 
+class SentLoad(NamedTuple):
+    cell: Cell
+    # The rule that its prompts were cut to length by.
+    sized_by: TokenRule
+
+
+def _streams_of(cell: Cell) -> int:
+    # In an open loop the concurrency is only a bound, and the peak differs from version to version.
+    most = _OPEN_LOOP_STREAMS if cell.settings.workload.is_open_loop else MOST_STREAMS
+    return min(cell.concurrency, most)
+
+
 class Asker:
     def __init__(self, session: Session, *, with_logprobs: bool) -> None:
         self._session = session
         # By route, whether the engine takes a request for logprobs.
         self._takes_logprobs: dict[str, bool] = {} if with_logprobs else {CHAT: False, COMPLETIONS: False}
 
-    def ask_all(self, prompts: Prompts, cell: Cell, sized_by: TokenRule) -> Iterator[Answer]:
-        """Each prompt is new to the engine when it is first asked, so that only the warm way finds it in a cache."""
+    def ask_all(self, prompts: Prompts, loads: Sequence[SentLoad]) -> Iterator[tuple[Cell, Answer]]:
+        """The answers for the cell of each load that the engine has served. What several cells need is asked once.
+
+        Each prompt is new to the engine when it is first asked, so that only the warm way finds it in a cache.
+        The widest crowd comes first for that.
+        """
         for question in short_questions(prompts.alone):
-            yield self._ask(question, Way.ALONE)
-            yield self._ask(question, Way.WARM)
-        # In an open loop the concurrency is only a bound, and the peak differs from version to version.
-        most = _OPEN_LOOP_STREAMS if cell.settings.workload.is_open_loop else MOST_STREAMS
-        crowd, streams = list(short_questions(prompts.crowd)), min(cell.concurrency, most)
+            for way in (Way.ALONE, Way.WARM):
+                answer = self._ask(question, way)
+                yield from ((cell, answer) for cell, _ in loads)
+
+        by_streams: dict[int, list[Cell]] = {}
+        by_long_questions: dict[str, list[SentLoad]] = {}
+        for load in loads:
+            by_streams.setdefault(_streams_of(load.cell), []).append(load.cell)
+            by_long_questions.setdefault(fingerprint(list(long_questions(prompts.long, *load))), []).append(load)
+        for _, cells in sorted(by_streams.items(), reverse=True):
+            for answer in self._ask_in_a_crowd(prompts, cells[0]):
+                yield from ((cell, answer) for cell in cells)
+        for alike in by_long_questions.values():
+            for answer in self.ask_long(prompts, *alike[0]):
+                yield from ((cell, answer) for cell, _ in alike)
+
+    def _ask_in_a_crowd(self, prompts: Prompts, cell: Cell) -> Iterator[Answer]:
+        crowd, streams = list(short_questions(prompts.crowd)), _streams_of(cell)
         for start in range(0, len(crowd), streams):
             group = crowd[start : start + streams]
             yield from self._ask_together(group, list(bystanders(streams - len(group), cell)))
         yield from (self._ask(question, Way.WARM) for question in crowd[:_ASKED_AGAIN])
-        yield from self.ask_long(prompts, cell, sized_by)
 
     def ask_long(self, prompts: Prompts, cell: Cell, sized_by: TokenRule) -> Iterator[Answer]:
         return (self._ask(question, Way.LONG) for question in long_questions(prompts.long, cell, sized_by))

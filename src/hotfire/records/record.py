@@ -8,7 +8,7 @@ from hotfire.matrix.cell import Cell
 from hotfire.records.load import LoadResult
 from hotfire.records.memory import Memory
 from hotfire.records.probes import Probing
-from hotfire.records.speed import Round
+from hotfire.records.speed import Relaunch, Round
 from hotfire.vocabulary import Cause, Phase, Step
 
 FORMAT = 1
@@ -135,6 +135,10 @@ class Record(Struct, frozen=True, kw_only=True):
     probing: Probing | None = None
     # Only where a figure of speed looked wrong.
     speed_rounds: tuple[Round, ...] = ()
+    # Of a baseline: its launch after that of the version which it is compared with.
+    second_start: Relaunch | None = None
+    # False in a record of a release that timed a baseline once.
+    may_be_timed_again: bool = False
     environment: Environment = Environment()
     warnings: tuple[str, ...] = ()
     # The line in which the engine said that it runs on the CPU alone, though it was given a card.

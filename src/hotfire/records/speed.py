@@ -21,6 +21,8 @@ class Round(Struct, frozen=True):
     baseline: Relaunch | None = None
     # The key of the baseline's record, since `--resume` may keep these rounds and replace that.
     baseline_key: str | None = None
+    # The cells of its launch, for each that still looked slow. Among many, one does so by chance.
+    cells_per_suspect: float = 1.0
 
     @property
     def starts(self) -> int:

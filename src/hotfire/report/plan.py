@@ -58,14 +58,16 @@ def plan_as_json(cells: Sequence[Cell]) -> bytes:
     return msgspec.json.encode({"cells": entries})
 
 
-def plan_as_text(cells: Sequence[Cell], files: Mapping[str, str] | None = None) -> str:
-    """`files` says what each file of prompts holds."""
+def plan_as_text(cells: Sequence[Cell], files: Mapping[str, str] | None = None, starts: int = 0) -> str:
+    """`files` says what each file of prompts holds, and `starts` are those of a healthy run."""
     lines = [line for cell in cells for line in _describe(cell)]
     lines += _accounts(cells)
     lines += announcements(cells)
     lines += [f"{name}: {holds}" for name, holds in (files or {}).items()]
     if any(not (cell.settings.image or cell.settings.url) for cell in cells):
         lines.append("A process gets a free port at launch, in place of the one shown.")
+    if starts:
+        lines.append(f"A healthy run takes {counted(starts, 'engine start')}. Confirming a failure takes more.")
     lines.append(f"{counted(len(cells), 'cell')}.")
     return inert(redactor_for(cells).text("\n".join(lines)))
 

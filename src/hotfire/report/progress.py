@@ -5,8 +5,9 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 
-from rich.console import Group
+from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
 
@@ -15,75 +16,100 @@ from hotfire.report.console import console, plain
 from hotfire.units import format_time
 
 _LOG_INTERVAL_S = 15
-# A log gets no line for these. In a search, where the caller reports each trial, it gets none for the second either.
+# A log gets a line for these only if they last. In a search, whose caller reports each trial, that holds for all.
 _BRIEF = (Activity.PREPARE, Activity.PROBE, Activity.STOP)
 _ROUTINE = (Activity.START, Activity.LOAD)
 
 
-class _View:
-    """Shows progress. A terminal gets a line for each running trial; a log, one at each change and now and then."""
+@dataclass
+class _Row:
+    """What one worker is doing."""
 
-    def __init__(self, progress: ProgressFile, total: int | None) -> None:
+    step: Progress
+    began_at: float
+    logged_at: float
+    spinner: Spinner = field(default_factory=lambda: Spinner("dots"))
+
+    def describe(self, now: float) -> str:
+        return f"{_describe(self.step)} ({now - self.began_at:.0f} s)"
+
+
+class ProgressView:
+    """Shows progress. A terminal gets a line for each worker; a log, one at each change and every 15 seconds."""
+
+    def __init__(self, progress: ProgressFile, total: int | None, out: Console) -> None:
         self._progress = progress
         self._total = total
+        self._out = out
         self._unlogged = _BRIEF if total else _BRIEF + _ROUTINE
         self._done: set[str] = set()
-        self._running: dict[str, tuple[Progress, float]] = {}
-        self._logged: dict[str, tuple[str, float]] = {}
-        self._spinners: dict[str, Spinner] = {}
-        self.out = console(sys.stderr)
+        self._trial_began_at: dict[str, float] = {}
+        self._rows: dict[int, _Row] = {}
 
-    def update(self) -> None:
+    def update(self, now: float) -> None:
         for step in self._progress.news():
-            self._take(step)
+            self._take(step, now)
+        if self._out.is_terminal:
+            return
+        for row in self._rows.values():
+            if now - row.logged_at >= _LOG_INTERVAL_S:
+                row.logged_at = now
+                self._print_indented(row.describe(now))
 
-    def _take(self, step: Progress) -> None:
-        now = time.monotonic()
-        _, started = self._running.pop(step.trial, (step, now))
-        if step.activity is Activity.DONE:
-            if self._total is None:
-                return
+    def _take(self, step: Progress, now: float) -> None:
+        row = self._rows.get(step.worker)
+        if row and (row.step.trial, row.step.activity) == (step.trial, step.activity):
+            row.step = step
+        elif step.activity is Activity.AGAIN:
+            self._print_indented(_describe(step))
+        elif step.activity is Activity.IDLE:
+            self._rows.pop(step.worker, None)
+        elif step.activity is Activity.DONE:
+            self._rows.pop(step.worker, None)
+            self._show_end(step, now)
+        else:
+            self._trial_began_at.setdefault(step.trial, now)
+            self._rows[step.worker] = _Row(step, began_at=now, logged_at=now)
+            if not self._out.is_terminal and step.activity not in self._unlogged:
+                self._print_indented(_describe(step))
+
+    def _show_end(self, step: Progress, now: float) -> None:
+        took = format_time(now - self._trial_began_at.pop(step.trial, now))
+        if self._total is not None:
             self._done.add(step.trial)
-            self.out.print(
-                plain(f"[{len(self._done)}/{self._total}] {step.trial}: {step.detail} ({format_time(now - started)})")
-            )
-            return
-        self._running[step.trial] = (step, started)
-        if self.out.is_terminal or step.activity in self._unlogged:
-            return
-        stage = step.detail if step.activity is Activity.CONFIRM else step.activity
-        logged, logged_at = self._logged.get(step.trial, (None, 0))
-        if logged != stage or now - logged_at > _LOG_INTERVAL_S:
-            self._logged[step.trial] = (stage, now)
-            self.out.print(plain(f"      {_describe(step)}"))
+            self._out.print(plain(f"[{len(self._done)}/{self._total}] {step.trial}: {step.detail} ({took})"))
+
+    def _print_indented(self, line: str) -> None:
+        self._out.print(plain(f"      {line}"))
 
     def render(self) -> Group:
-        rows = []
-        for trial, (step, started) in sorted(self._running.copy().items()):
-            spinner = self._spinners.setdefault(trial, Spinner("dots"))
-            spinner.update(text=plain(f"{_describe(step)} ({time.monotonic() - started:.0f} s)"))
-            rows.append(spinner)
-        return Group(*rows)
+        rows = [row for _, row in sorted(self._rows.copy().items())]
+        for row in rows:
+            row.spinner.update(text=plain(row.describe(time.monotonic())))
+        return Group(*(row.spinner for row in rows))
 
 
 def _describe(step: Progress) -> str:
-    separator = ", " if step.activity is Activity.LOAD else " "
-    return f"{step.trial}: {step.activity}" + (step.detail and separator + step.detail)
+    if not step.detail:
+        return f"{step.trial}: {step.activity}"
+    separator = ", " if step.activity in (Activity.START, Activity.LOAD, Activity.PROBE) else " "
+    return f"{step.trial}: {step.activity}{separator}{step.detail}"
 
 
 @contextmanager
 def showing_progress(progress: ProgressFile, total: int | None) -> Iterator[None]:
     """Follows a run on standard error. With no `total`, as in a search, the caller reports each trial's end."""
-    view, stop = _View(progress, total), threading.Event()
+    out = console(sys.stderr)
+    view, stop = ProgressView(progress, total, out), threading.Event()
 
     def follow() -> None:
         while not stop.wait(0.25):
-            view.update()
+            view.update(time.monotonic())
 
     with ExitStack() as stack:
-        if view.out.is_terminal:
+        if out.is_terminal:
             live = Live(
-                console=view.out,
+                console=out,
                 get_renderable=view.render,
                 transient=True,
                 refresh_per_second=8,
@@ -98,4 +124,4 @@ def showing_progress(progress: ProgressFile, total: int | None) -> Iterator[None
         finally:
             stop.set()
             thread.join()
-            view.update()
+            view.update(time.monotonic())

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from hotfire.matrix.cell import Cell
 from hotfire.report import side_by_side, story
 from hotfire.report.console import console, plain
 from hotfire.report.coverage import circumstances, not_checked
+from hotfire.text import counted
 from hotfire.vocabulary import Verdict
 
 _MOST_TABLES = 3
@@ -68,9 +70,11 @@ def show_results(out: Console, results: Results, cells: Sequence[Cell], folder: 
     if answer := story.gate_answer(results):
         out.print(plain(answer, "bold"))
     if story.has_a_failure_to_explain(results):
-        out.print(plain("Next: hotfire explain, with the same matrix and options, looks for a workaround.", "dim"))
+        command = f"hotfire explain --from-run {shlex.quote(near(folder))}"
+        out.print(plain(f"Next: {command}, with the same matrix and options, looks for a workaround.", "dim"))
     report = f" Report: {near(folder / 'report.html')}" if (folder / "report.html").exists() else ""
-    out.print(plain(f"{story.tally(results)}.{report}", "bold"))
+    starts = f" {counted(results.engine_starts, 'engine start')}." if results.engine_starts else ""
+    out.print(plain(f"{story.tally(results)}.{starts}{report}", "bold"))
 
 
 def _show_headlines(out: Console, headlines: Sequence[Headline]) -> None:

@@ -171,7 +171,8 @@ def judge(
     results = conclude(
         order.cells, outcomes, order.records.of, context.folder, order.policy, gaps=gaps, interrupted=interrupted
     )
-    return msgspec.json.decode(context.redactor.json(msgspec.structs.replace(results, run=order.run)), type=Results)
+    results = msgspec.structs.replace(results, run=order.run, engine_starts=context.board.engine_starts)
+    return msgspec.json.decode(context.redactor.json(results), type=Results)
 
 
 def publish(order: Order, outcomes: Sequence[CheckOutcome]) -> Results:

@@ -1,29 +1,26 @@
-"""Starts a version afresh, in turn with its baseline, until its speed is settled. Nothing else may run meanwhile."""
+"""Starts versions afresh, in turn with their baseline, until their speed is settled. Nothing else may run meanwhile."""
 
 import dataclasses
+import functools
 import shutil
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hotfire import interruption
 from hotfire.judge.comparable import bore_a_like_load, unlike_conditions
 from hotfire.judge.speed.caps import judge_caps
 from hotfire.judge.speed.comparison import judge_slowdown, rounds_against
 from hotfire.judge.speed.ratios import goes_first
 from hotfire.matrix.cell import Cell
-from hotfire.matrix.settings import Probes
-from hotfire.progress import Activity, Confirming
-from hotfire.records.folder import ResultsFolder, Trial, trials_of
+from hotfire.records.folder import Trial, trials_of
 from hotfire.records.record import Record
 from hotfire.records.speed import Relaunch, Round
+from hotfire.run.extra_start import ExtraLoad, time_loads
 from hotfire.run.job import Ended, end_with_error
+from hotfire.run.launches import timing_key
 from hotfire.run.order import Order
-from hotfire.sources.prepare import prepare
-from hotfire.text import counted
-from hotfire.trial.context import Context
-from hotfire.trial.ollama_pull import with_pulled_model
-from hotfire.trial.run import record_of_error, run_on_one_engine
+from hotfire.vocabulary import Verdict
 
 
 class Timed(NamedTuple):
@@ -34,46 +31,133 @@ class Timed(NamedTuple):
     by_baseline: bool
 
 
+class _Wants(NamedTuple):
+    """The starts that a trial's speed asks for next. One that `has_failed` asks for none."""
+
+    second_start: bool = False
+    own: bool = False
+    baseline: bool = False
+    has_failed: bool = False
+
+
 def is_in_doubt(timed: Timed, order: Order) -> bool:
-    record = order.records.of(timed.trial)
-    return record is not None and any(_wants(timed, record, order))
+    if (record := order.records.of(timed.trial)) is None:
+        return False
+    wants = _wants(timed, record, order)
+    return wants.second_start or wants.own
 
 
 def _baseline_of(trial: Trial, order: Order) -> Record | None:
     return (baseline := order.baseline_of(trial)) and order.records.of(baseline)
 
 
-def _wants(timed: Timed, record: Record, order: Order) -> tuple[bool, bool]:
-    """Whether another round with the baseline is asked for, and whether any round is."""
+def _wants(timed: Timed, record: Record, order: Order) -> _Wants:
     if not record.served_whole_load:
-        return False, False
+        return _Wants()
     findings = [judge_caps(record)] if timed.by_caps else []
     baseline = _baseline_of(timed.trial, order) if timed.by_baseline else None
     if baseline and bore_a_like_load(baseline, record) and not unlike_conditions(record, baseline):
         findings.append(judge_slowdown(record, baseline, order.fixed_baseline_of(timed.trial)))
-    return any(each.wants_baseline for each in findings), any(each.wants_round for each in findings)
+    return _Wants(
+        second_start=any(each.wants_second_start for each in findings),
+        own=any(each.wants_round for each in findings),
+        baseline=any(each.wants_baseline for each in findings),
+        has_failed=any(each.verdict is Verdict.FAIL for each in findings),
+    )
 
 
-def confirm(timed: Timed, order: Order) -> Ended:
-    """Adds rounds to the trial's record until none is asked for. Each is stored at once, for `--resume`."""
-    trial, context = timed.trial, order.context
+def confirm(doubts: Sequence[Timed], order: Order) -> list[Ended]:
+    """Runs extra starts until none of these trials of one launch asks for more. Each start serves all that do."""
     try:
-        record = _with_known_rounds(trial, order)
-        had = record.extra_starts
-        if not had:
-            shutil.rmtree(context.folder.speed_path(trial.cell), ignore_errors=True)
-        while True:
-            context.folder.write(record, context.redactor)
-            with_baseline, is_wanted = _wants(timed, record, order)
-            if not is_wanted:
-                break
-            another = _round(trial, record, order, with_baseline=with_baseline)
-            record = replace(record, speed_rounds=(*record.speed_rounds, another))
+        _Confirmation(doubts, order).run()
     except OSError as error:
-        return end_with_error(trial, error, context)
-    if record.extra_starts > had:
-        context.say(trial, Activity.DONE, f"{counted(record.extra_starts, 'extra start')} to judge its speed")
-    return Ended(trial.id)
+        return [end_with_error(timed.trial, error, order.context) for timed in doubts]
+    return [Ended(timed.trial.id) for timed in doubts]
+
+
+class _Confirmation:
+    """Every start is stored at once, for `--resume`."""
+
+    def __init__(self, doubts: Sequence[Timed], order: Order) -> None:
+        self._order = order
+        self._folder = order.context.folder
+        self._doubts = doubts
+        self._records = {timed.trial.id: _with_known_rounds(timed.trial, order) for timed in doubts}
+
+    def run(self) -> None:
+        for record in self._records.values():
+            if not (record.speed_rounds or record.second_start):
+                shutil.rmtree(self._folder.speed_path(record.cell), ignore_errors=True)
+            self._store(record)
+        self._time_baselines_again([trial for trial, wants in self._wishes() if wants.second_start])
+        while True:
+            wishes = self._wishes()
+            if not (in_doubt := [trial for trial, wants in wishes if wants.own]):
+                return
+            suspects = sum(wants.own or wants.has_failed for _, wants in wishes)
+            compared = [trial for trial, wants in wishes if wants.baseline]
+            self._run_round(in_doubt, compared, self._cells_of_the_launch / suspects)
+
+    @functools.cached_property
+    def _cells_of_the_launch(self) -> int:
+        first = self._doubts[0].trial
+        of_the_version = (trial for trial in self._order.trials.values() if trial.cell.version == first.cell.version)
+        return [*map(timing_key, of_the_version)].count(timing_key(first))
+
+    def _wishes(self) -> list[tuple[Trial, _Wants]]:
+        return [(timed.trial, _wants(timed, self._records[timed.trial.id], self._order)) for timed in self._doubts]
+
+    def _store(self, record: Record) -> None:
+        self._folder.write(record, self._order.context.redactor)
+        self._order.records.refresh()
+
+    def _time_baselines_again(self, trials: Sequence[Trial]) -> None:
+        baselines = list(filter(None, (_baseline_of(trial, self._order) for trial in trials)))
+        if not baselines:
+            return
+        planned = {cell.id: cell for cell in self._order.cells}
+        loads = [
+            ExtraLoad(planned[each.cell.id], 1, self._folder.speed_path(each.cell) / "second-start")
+            for each in baselines
+        ]
+        why = f"to be timed after {trials[0].cell.version} as well as before it"
+        # It stands beside first starts, which have no warm-up.
+        context = dataclasses.replace(self._order.context, cards=_cards_of(baselines[0]))
+        timed = time_loads(loads, context, why)
+        for baseline in baselines:
+            self._store(replace(baseline, second_start=timed[baseline.cell.id]))
+
+    def _run_round(self, trials: Sequence[Trial], compared: Sequence[Trial], cells_per_suspect: float) -> None:
+        """One start of the version for all of `trials`, and one of its baseline for those that are `compared`."""
+        furthest = max((self._records[trial.id] for trial in trials), key=lambda record: len(record.speed_rounds))
+        sides = [[self._extra_load(trial, trial.cell) for trial in trials]]
+        baselines = [(trial, baseline) for trial in compared if (baseline := self._order.baseline_of(trial))]
+        if baselines:
+            place = 1 if goes_first(len(furthest.speed_rounds) + 1) else 0
+            sides.insert(place, [self._extra_load(trial, baseline.cell) for trial, baseline in baselines])
+
+        context = dataclasses.replace(self._order.context, is_relaunch=True, cards=_cards_of(furthest))
+        version, most = furthest.cell.version, trials[0].cell.limits.speed_starts
+        timed: dict[str, Relaunch] = {}
+        for start, loads in enumerate(sides, furthest.extra_starts + 1):
+            why = f"since {version} looks slow (extra start {start} of at most {most})"
+            timed |= time_loads(loads, context, why)
+
+        for trial in trials:
+            record = self._records[trial.id]
+            another = Round(timed[trial.cell.id], cells_per_suspect=cells_per_suspect)
+            if before := _baseline_of(trial, self._order):
+                another = replace(another, baseline=timed.get(before.cell.id), baseline_key=before.key)
+            self._records[trial.id] = replace(record, speed_rounds=(*record.speed_rounds, another))
+            self._store(self._records[trial.id])
+
+    def _extra_load(self, trial: Trial, cell: Cell) -> ExtraLoad:
+        number = len(self._records[trial.id].speed_rounds) + 1
+        return ExtraLoad(cell, number, self._folder.speed_path(trial.cell))
+
+
+def _cards_of(record: Record) -> frozenset[str]:
+    return frozenset(card.uuid for card in record.memory.gpus)
 
 
 def _with_known_rounds(trial: Trial, order: Order) -> Record:
@@ -89,54 +173,3 @@ def _with_known_rounds(trial: Trial, order: Order) -> Record:
     rounds = max(known, key=len)
     key = baseline.key if baseline else None
     return replace(record, speed_rounds=tuple(replace(each, baseline_key=key) for each in rounds))
-
-
-def _round(trial: Trial, record: Record, order: Order, *, with_baseline: bool) -> Round:
-    number, folder = len(record.speed_rounds) + 1, order.context.folder
-    cells = [trial.cell]
-    if with_baseline and (baseline := order.baseline_of(trial)):
-        cells.insert(1 if goes_first(number) else 0, baseline.cell)
-    launches = {}
-    for start, cell in enumerate(cells, record.extra_starts + 1):
-        detail = f"with {cell.version}, extra start {start} of at most {trial.cell.limits.speed_starts}"
-        context = dataclasses.replace(
-            order.context,
-            folder=ResultsFolder(folder.speed_path(trial.cell)),
-            progress=Confirming(order.context.progress, trial.id, order.context.redactor.text(detail)),
-            is_relaunch=True,
-            cards=frozenset(card.uuid for card in record.memory.gpus),
-        )
-        launches[cell.id] = _relaunch(cell, number, context)
-    own, before = launches.pop(trial.cell.id), _baseline_of(trial, order)
-    return Round(own, next(iter(launches.values()), None), before.key if before else None)
-
-
-def _relaunch(cell: Cell, number: int, context: Context) -> Relaunch:
-    trial = Trial(replace(cell, settings=replace(cell.settings, probes=Probes(enabled=False))), number)
-    records: list[Record] = []
-    try:
-        prepared = prepare(trial.cell, context.board, lambda activity, detail: context.say(trial, activity, detail))
-        prepared = with_pulled_model(trial, prepared, context)
-        run_on_one_engine([trial], prepared, context, lambda _, record: records.append(record))
-    except Exception as error:
-        records.append(record_of_error(trial, error, context))
-    # Clean-up may have turned a signal's exception into another.
-    if interruption.requested.is_set():
-        raise KeyboardInterrupt
-    record = replace(records[-1], run=context.run)
-    context.folder.write(record, context.redactor)
-    return _summary(record)
-
-
-def _summary(record: Record) -> Relaunch:
-    load, failure = record.load, record.failure
-    if record.trouble:
-        return Relaunch(trouble=record.trouble)
-    # What is wrong with a baseline must not keep its fix from being timed.
-    if record.cell.is_baseline and record.served_most_of_load and load and load.timing:
-        return Relaunch(load.timing)
-    if failure:
-        return Relaunch(failure=": ".join(filter(None, [failure.cause, failure.evidence])))
-    if record.served_whole_load and load and load.timing:
-        return Relaunch(load.timing)
-    return Relaunch(failure=load.first_fault.detail if load and load.first_fault else "no response was complete")

@@ -15,7 +15,7 @@ from hotfire.run.order import Order
 from hotfire.sources.prepare import prepare
 from hotfire.trial.keys import launch_key
 from hotfire.trial.ollama_pull import with_pulled_model
-from hotfire.trial.run import probe_afresh, record_of_error
+from hotfire.trial.run import NOT_YET_PROBED, probe_afresh, record_of_error
 
 
 def finish_probes(trial: Trial, order: Order) -> Ended:
@@ -39,7 +39,7 @@ def _of_the_same_launch(trial: Trial, own: Probing | None, order: Order) -> Prob
     for other in order.trials.values():
         if other.cell.version == trial.cell.version and key_of(other) == key_of(trial):
             theirs = (record := order.records.of(other)) and record.probing
-            if not theirs or (theirs.death and not theirs.is_resumed):
+            if not theirs or theirs == NOT_YET_PROBED or (theirs.death and not theirs.is_resumed):
                 continue
             if own is None:
                 return theirs
@@ -53,6 +53,7 @@ def _afresh(trial: Trial, order: Order, died: Record) -> Probing:
     # Its log must not replace the one that shows how the first engine died.
     aside = ResultsFolder(order.context.folder.cell_path(trial.cell) / "probes")
     context = dataclasses.replace(order.context, folder=aside)
+    context.say(trial, Activity.AGAIN, "for the probes, since it had died")
     try:
         prepared = prepare(trial.cell, context.board, lambda activity, detail: context.say(trial, activity, detail))
         probing = probe_afresh(trial, with_pulled_model(trial, prepared, context), context, died)
@@ -63,5 +64,5 @@ def _afresh(trial: Trial, order: Order, died: Record) -> Probing:
     # Clean-up may have turned a signal's exception into another.
     if interruption.requested.is_set():
         raise KeyboardInterrupt
-    context.say(trial, Activity.DONE, "started again for the probes, since it had died")
+    context.say(trial, Activity.IDLE)
     return probing

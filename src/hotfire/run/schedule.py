@@ -2,7 +2,7 @@
 
 import functools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from multiprocessing.connection import wait
 from typing import Self
 
@@ -12,14 +12,13 @@ from hotfire.host.gpus.nvml import visible_gpus
 from hotfire.host.runner_profile import Runner
 from hotfire.judge.retrials import Retrial
 from hotfire.matrix.cell import Cell
-from hotfire.matrix.command import CommandTemplate
 from hotfire.records.folder import Trial
 from hotfire.run.job import Ended, Job, end_with_error, run_job
+from hotfire.run.launches import launches_of, timing_key
 from hotfire.run.order import Order
 from hotfire.run.relaunch import Timed, confirm
 from hotfire.run.reprobe import finish_probes
 from hotfire.run.worker import Worker
-from hotfire.trial.keys import launch_key
 
 
 def automatic_workers(cells: Sequence[Cell], runner: Runner) -> int:
@@ -31,11 +30,6 @@ def automatic_workers(cells: Sequence[Cell], runner: Runner) -> int:
     except RunnerError:
         return 1
     return max(1, min(fitting, sum(cell.settings.repeat for cell in cells)))
-
-
-def _weight(trial: Trial) -> tuple[int, int]:
-    workload = trial.cell.settings.workload
-    return trial.cell.concurrency * (workload.prompt_tokens.high + workload.max_tokens.high), trial.cell.concurrency
 
 
 class Scheduler:
@@ -50,8 +44,10 @@ class Scheduler:
         self._most_workers = workers if workers > 1 else 0
         self._workers: list[Worker] = []
         self._queue: deque[Job] = deque()
-        # These run in this process, when no worker has a job.
-        self._follow_ups: deque[Callable[[], Ended]] = deque()
+        # These two wait for starts in this process, when no worker has a job. The second are by launch.
+        self._unprobed: deque[Trial] = deque()
+        self._doubts: dict[str, list[Timed]] = {}
+        self._timing_key_of = functools.cache(lambda trial_id: timing_key(order.trials[trial_id]))
         # The ids of the trials that are queued or running.
         self.pending: set[str] = set()
 
@@ -68,13 +64,10 @@ class Scheduler:
             self._order.records.refresh()
 
     def add(self, trials: Sequence[Trial]) -> None:
-        """Queues those that have no record yet. Under `reuse_engine`, a launch's trials are one job, lightest first."""
-        groups: dict[str, list[Trial]] = {}
-        for trial in (trial for trial in trials if self._order.records.of(trial) is None):
-            shares = trial.cell.settings.reuse_engine
-            groups.setdefault(launch_key(trial, CommandTemplate(trial.cell)) if shares else trial.id, []).append(trial)
-            self.pending.add(trial.id)
-        jobs = [Job(sorted(group, key=_weight), self._resumable(group)) for group in groups.values()]
+        """Queues those that have no record yet. The trials of one launch are one job."""
+        wanted = [trial for trial in trials if self._order.records.of(trial) is None]
+        self.pending.update(trial.id for trial in wanted)
+        jobs = [Job(launch, self._resumable(launch)) for launch in launches_of(wanted)]
         # Among workers, wide cells go first, and narrow ones fill the cards that those leave.
         self._queue += sorted(jobs, key=lambda job: -job.trials[0].cell.gpus) if self._most_workers else jobs
 
@@ -83,33 +76,46 @@ class Scheduler:
 
     def add_again(self, retrials: Sequence[Retrial]) -> None:
         """Puts these at the head of the queue, each for an engine of its own. Their records are replaced."""
-        for trial, note, suspected in reversed(retrials):
-            self._queue.appendleft(Job([trial], notes={trial.id: note} if note else {}, suspected=suspected))
+        for trial, why, note, suspected in reversed(retrials):
+            notes = {trial.id: note} if note else {}
+            self._queue.appendleft(Job([trial], notes=notes, suspected=suspected, why=why))
             self.pending.add(trial.id)
 
     def add_rounds(self, doubts: Sequence[Timed]) -> None:
         """Queues the extra starts for these trials' speed."""
-        self._follow_ups += (functools.partial(confirm, timed, self._order) for timed in doubts)
-        self.pending.update(timed.trial.id for timed in doubts)
+        for timed in doubts:
+            self._doubts.setdefault(timing_key(timed.trial), []).append(timed)
+            self.pending.add(timed.trial.id)
 
     def add_probes(self, trials: Sequence[Trial]) -> None:
         """Queues a fresh engine for the probes that each of these trials left undone."""
-        self._follow_ups += (functools.partial(finish_probes, trial, self._order) for trial in trials)
+        self._unprobed += trials
         self.pending.update(trial.id for trial in trials)
 
     def advance(self) -> list[str]:
         """Runs or waits until some trials have ended, and gives their ids."""
-        workers_have_jobs = self._most_workers and (self._queue or any(worker.job for worker in self._workers))
-        if self._follow_ups and not workers_have_jobs:
-            ended = [self._follow_ups.popleft()()]
+        if self._most_workers and (self._queue or any(worker.job for worker in self._workers)):
+            ended = self._await_workers()
+        elif self._unprobed:
+            ended = [finish_probes(self._unprobed.popleft(), self._order)]
+        elif doubts := self._take_doubts():
+            ended = confirm(doubts, self._order)
         else:
-            ended = self._await_workers() if self._most_workers else self._run_next_job()
+            ended = self._run_next_job()
         self._order.records.refresh()
         for trial_id, unwritten in ended:
             if unwritten:
                 self._order.records.unwritten[trial_id] = unwritten
             self.pending.remove(trial_id)
         return [trial_id for trial_id, _ in ended]
+
+    def _take_doubts(self) -> list[Timed]:
+        """Those of a launch that has no trial left in the queue, since each extra start is to serve them all."""
+        if not self._doubts:
+            return []
+        queued = {self._timing_key_of(trial.id) for job in self._queue for trial in job.trials}
+        ready = next((key for key in self._doubts if key not in queued), None)
+        return self._doubts.pop(ready) if ready else []
 
     def _run_next_job(self) -> list[Ended]:
         ended: list[Ended] = []
@@ -139,8 +145,10 @@ class Scheduler:
         self._workers.remove(worker)
         worker.stop()
         worker.wait()
-        first, *rest = worker.job.trials
-        if rest:
+        self._order.records.refresh()
+        trials = worker.job.trials
+        running = next((trial for trial in trials if self._order.records.of(trial) is None), trials[-1])
+        if rest := [trial for trial in trials if trial is not running]:
             self._queue.appendleft(worker.job._replace(trials=rest))
         killed = RunnerError("the worker that ran this cell was killed; run it again with --resume")
-        return end_with_error(first, killed, self._order.context)
+        return end_with_error(running, killed, self._order.context)

@@ -1,6 +1,8 @@
 """Results folders of other runs, and taking their records into this one."""
 
+import dataclasses
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -17,7 +19,7 @@ from hotfire.matrix.cell import Cell
 from hotfire.records.folder import Plan, ResultsFolder, Trial, require_known_format, trials_of
 from hotfire.records.record import Record
 from hotfire.trial.context import Context
-from hotfire.vocabulary import FIRST_CHECKS
+from hotfire.vocabulary import FIRST_CHECKS, Verdict
 
 T = TypeVar("T")
 
@@ -84,9 +86,22 @@ class StoredRun:
         is_same = self.folder.path.resolve() == opened.path.resolve()
         return StoredRun(ResultsFolder(moved_to), self.plan) if is_same and moved_to else self
 
+    def offer(self, cells: Sequence[Cell], context: Context) -> None:
+        """Puts its records of these cells where a run that resumes finds them, and keeps those that are current."""
+        own_cells = {(cell.version, cell.row): cell for cell in self.plan.cells}
+        for cell in cells:
+            own = own_cells.get((cell.version, cell.row))
+            for trial, record in zip(trials_of(cell), self.records(own) if own else (), strict=False):
+                if context.folder.read(trial) is None:
+                    self.hand_over(record, trial, dataclasses.replace(context, run=record.run))
+
+    def has_failed(self, check: str) -> bool:
+        results = self.results()
+        return results is not None and any(check in cell.checks_that_are(Verdict.FAIL) for cell in results.cells)
+
     def hand_over(self, record: Record, trial: Trial, context: Context) -> None:
         log = context.folder.take_log(trial, self.folder.log_path(Trial(record.cell, record.trial)), is_final=True)
-        if record.speed_rounds and (extra := self.folder.speed_path(record.cell)).exists():
+        if (record.speed_rounds or record.second_start) and (extra := self.folder.speed_path(record.cell)).exists():
             shutil.copytree(extra, context.folder.speed_path(trial.cell), dirs_exist_ok=True)
         context.folder.write(
             replace(record, cell=trial.cell, trial=trial.number, run=context.run, log=log), context.redactor

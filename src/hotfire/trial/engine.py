@@ -79,6 +79,7 @@ def running_engine(trial: Trial, prepared: Prepared, context: Context) -> Iterat
     """Leases cards and launches the engine. When the block ends, stops it and waits until its memory is back."""
     cell, settings = trial.cell, trial.cell.settings
     with ExitStack() as stack:
+        stack.callback(context.say, trial, Activity.IDLE)
         leased = stack.enter_context(_lease_cards(trial, context))
         context.say(trial, Activity.START)
         ballast = stack.enter_context(hold_ballast(leased, settings.simulate_card_size))
@@ -106,6 +107,7 @@ def running_engine(trial: Trial, prepared: Prepared, context: Context) -> Iterat
         try:
             launched_at = time.monotonic()
             with _start(cell, prepared, launch, context) as handle:
+                context.board.count_start()
                 memory.meter = handle.meter
                 api_key = prepared.command.api_key(env if settings.image else os.environ | env)
                 target = Target("127.0.0.1", handle.port, api_key=api_key)

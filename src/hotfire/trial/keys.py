@@ -1,6 +1,7 @@
 """Fingerprints that say when two launches, or two trials, are the same."""
 
 from hotfire.files import fingerprint
+from hotfire.load.probes import probe_body
 from hotfire.load.prompt_file import prompts_id_of
 from hotfire.matrix.command import CommandTemplate
 from hotfire.probing.catalog import probes_id_of
@@ -25,6 +26,20 @@ def launch_key(trial: Trial, command: CommandTemplate) -> str:
         (settings.url, settings.docker, settings.memory, settings.min_card_size, settings.simulate_card_size),
         (settings.timeouts.startup, settings.workload.is_chat),
     )
+
+
+def engine_key(trial: Trial) -> str:
+    """A fingerprint that is equal for trials which one engine can serve, and one round of probes."""
+    settings, workload = trial.cell.settings, trial.cell.settings.workload
+    if settings.url:
+        # There is no start to save, and a load that has to be sent again would be more than was announced.
+        return trial.id
+    if workload.prompts and (workload.prefix == "shared" or not workload.markers):
+        # Every cell sends the same text, so the engine's prompt cache would lighten the later ones.
+        return trial.id
+    # The probes go to the model that the workload names, such as an adapter.
+    probed = settings.probes, settings.timeouts.probes, probe_body(workload, with_its_fields=False)
+    return fingerprint(launch_key(trial, CommandTemplate(trial.cell)), probed)
 
 
 def trial_key(trial: Trial, prepared: Prepared) -> str:

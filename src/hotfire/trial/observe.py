@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from hotfire.errors import RunnerError
 from hotfire.records.record import Exit, Record
-from hotfire.trial.stages import AFTERWARDS, AT_THE_END, ON_THE_ENGINE
+from hotfire.trial.stages import AFTER_THE_FIGURES, AFTERWARDS, ON_THE_ENGINE
 from hotfire.trial.visit import Visit
 from hotfire.vocabulary import Phase
 
@@ -30,8 +30,8 @@ def start_only(visit: Visit, record: Record) -> Record:
 
 
 def finish_with(visit: Visit, record: Record) -> Record:
-    """Runs the stages that no other cell may follow on this engine."""
-    for stage in AT_THE_END:
+    """Runs a cell's last stages on the engine."""
+    for stage in AFTER_THE_FIGURES:
         record = stage(visit, record)
     return record
 

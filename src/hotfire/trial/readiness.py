@@ -1,6 +1,7 @@
 """Waits until an engine answers. An open port proves nothing: Docker's accepts before the engine listens."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,9 +41,10 @@ def probe_of(outcome: Outcome) -> Probe:
 class Health:
     """Polls the engine, within `timeouts.startup`."""
 
-    def __init__(self, cell: Cell, engine: Engine) -> None:
+    def __init__(self, cell: Cell, engine: Engine, on_pause: Callable[[], None] = lambda: None) -> None:
         self._cell = cell
         self._engine = engine
+        self._on_pause = on_pause
         timeouts = cell.settings.timeouts
         # A server that is already running has no start to wait for.
         self.patience_s = min(timeouts.startup, timeouts.stall) if cell.settings.url else timeouts.startup
@@ -57,6 +59,7 @@ class Health:
 
         Polling slows down, to keep a long start's log short.
         """
+        self._on_pause()
         pause_s = min(0.02 + (time.monotonic() - self._engine.launched_at) / 50, 0.5, max(self.left_s(), 0))
         handle = self._engine.handle
         return not handle.exited.wait(pause_s) and self.left_s() > 0 and not handle.oom_kills()
@@ -79,11 +82,11 @@ class Health:
 
 
 class Startup:
-    def __init__(self, cell: Cell, engine: Engine, weights: Path | None) -> None:
+    def __init__(self, cell: Cell, engine: Engine, weights: Path | None, on_pause: Callable[[], None]) -> None:
         self._cell = cell
         self._engine = engine
         self._weights = weights
-        self._health = Health(cell, engine)
+        self._health = Health(cell, engine, on_pause)
 
     def wait(self) -> Readiness:
         if self._health.wait():

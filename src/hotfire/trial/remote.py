@@ -67,3 +67,4 @@ def running_elsewhere(trial: Trial, context: Context) -> Iterator[Engine]:
     finally:
         memory.stop()
         os.close(descriptor)
+        context.say(trial, Activity.IDLE)

@@ -20,6 +20,7 @@ from hotfire.records.record import Failure, Probe, Record
 from hotfire.sources.prepare import Prepared, prepare
 from hotfire.sources.weights import ModelUnavailable
 from hotfire.text import excerpt
+from hotfire.trial.blame import assign_blame
 from hotfire.trial.context import Context
 from hotfire.trial.engine import Engine, require_reachable, running_engine
 from hotfire.trial.keys import trial_key
@@ -27,34 +28,61 @@ from hotfire.trial.observe import complete, finish_with, observe, start_only
 from hotfire.trial.ollama_pull import with_pulled_model
 from hotfire.trial.remote import running_elsewhere
 from hotfire.trial.stages import probes
+from hotfire.trial.stages.privacy import withhold_own_text
 from hotfire.trial.visit import Visit
 from hotfire.vocabulary import Cause, Phase
 
+# In the record of a cell whose probes have to wait for its engine's last load.
+NOT_YET_PROBED = Probing(trouble="its engine had other loads to serve first, and the run ended; go on with --resume")
+
 
 def run_on_one_engine(
-    trials: Sequence[Trial], prepared: Prepared, context: Context, on_record: Callable[[Trial, Record], None]
-) -> None:
-    """Starts an engine for the first trial, and goes on with the others until one does not serve its whole load."""
+    trials: Sequence[Trial],
+    prepared: Prepared,
+    context: Context,
+    on_served: Callable[[Trial, Record], None] = lambda trial, record: None,
+) -> list[Record]:
+    """Starts an engine for the first trial, and goes on with the others until one does not serve its whole load.
+
+    Gives the records of the trials that were reached. `on_served` gets each but the last as soon as its load has
+    ended. Those keep `NOT_YET_PROBED` if the engine then fails.
+    """
     require_reachable(trials[0].cell, prepared)
     allow_open_files(max(trial.cell.concurrency for trial in trials))
     is_elsewhere = trials[0].cell.settings.url
+    served: list[Record] = []
     with (
         running_elsewhere(trials[0], context)
         if is_elsewhere
         else running_engine(trials[0], prepared, context) as engine
     ):
         for trial in trials:
-            visit = Visit(trial, engine, prepared, context, reused=trial is not trials[0])
-            observed = observe(visit, _blank_record(visit))
-            if trial is trials[-1] or not observed.outlived_load:
-                observed = finish_with(visit, observed)
+            visit = Visit(trial, engine, prepared, context, reused=bool(served))
+            record = finish_with(visit, observe(visit, _blank_record(visit)))
+            if trial is trials[-1] or not (record.outlived_load and assign_blame(visit, record).served_whole_load):
                 break
             engine.memory.stop()
-            if not (record := complete(visit, observed)).served_whole_load:
-                break
-            on_record(trial, record)
+            record = complete(visit, record)
+            served.append(replace(record, probing=NOT_YET_PROBED) if probes.wants_probes(record) else record)
+            on_served(trial, served[-1])
             engine.memory = engine.memory.for_next_cell()
-    on_record(trial, complete(visit, observed))
+        probings = _probe(visit, record, served)
+    last = complete(visit, replace(record, probing=probings.pop(record.cell.id, None)))
+    if last.trouble:
+        return [*served, last]
+    probed = (replace(each, probing=probings.get(each.cell.id, each.probing)) for each in served)
+    return [*(withhold_own_text(visit, each) for each in probed), last]
+
+
+def _probe(visit: Visit, last: Record, served: Sequence[Record]) -> dict[str, Probing]:
+    """By cell, what the engine says after its last load. One that has failed in that says nothing of earlier cells."""
+    wanted = [last] if probes.wants_probes(last) else []
+    waiting = [record for record in served if record.probing is NOT_YET_PROBED]
+    if waiting and last.outlived_load:
+        blamed = assign_blame(visit, last)
+        if not (blamed.failure or blamed.trouble):
+            wanted = waiting + wanted
+    return probes.probe(visit, wanted) if wanted else {}
 
 
 def probe_afresh(trial: Trial, prepared: Prepared, context: Context, died: Record) -> Probing:
@@ -118,6 +146,7 @@ def _blank_record(visit: Visit) -> Record:
         started_at=_now(),
         key=trial_key(visit.trial, prepared),
         environment=replace(visit.engine.environment, engine_reused=visit.reused),
+        may_be_timed_again=True,
         warnings=(*prepared.source.notes, *prepared.weights.notes),
     )
 

@@ -20,6 +20,10 @@ class Held:
     # The good end failed that check too.
     is_shared: bool
 
+    @property
+    def needs_no_load(self) -> bool:
+        return self.symptom.check in ("startup", "capacity", "api")
+
 
 def choose_failure(cells: Sequence[Cell], tried: Tried, sought: Sought) -> Held | None:
     """The failure to follow: best one that the good end does not share, under the heaviest load that shows it."""

@@ -114,9 +114,12 @@ class Regression:
         return [cell for cell in cells if cell.row in rows]
 
     def _holding(self, held: Held) -> Held:
-        name = self._cells(self._bad, held)[-1].id
-        surveys = [tried for tried in self._surveys if any(result.id == name for result in tried.results.cells)]
+        bad = self._cells(self._bad, held)[-1]
+        surveys = [tried for tried in self._surveys if any(result.id == bad.id for result in tried.results.cells)]
         self._ready = {self._bad: surveys, self._good: surveys[:1]}
+        # Each trial has this one load. A failure that needs earlier ones too would be blamed on the bad end alone.
+        if surveys[-1].of(bad).environment.engine_reused and held.symptom.check != "capacity":
+            self._ready[self._bad] = []
         return held
 
     def _false_premise(self, tried: Tried) -> BisectResult | None:

@@ -105,9 +105,10 @@ class Explanation:
         )
         experiments = Experiments(lab, case)
         self._find_workaround(case, experiments, ideas.groups(), bad.help)
-        lab.say("Looking for the smallest load that shows it.")
-        with suppress(OutOfTrials):
-            shrinking.run(experiments.search.tries)
+        if not case.held.needs_no_load:
+            lab.say("Looking for the smallest load that shows it.")
+            with suppress(OutOfTrials):
+                shrinking.run(experiments.search.tries)
         self._add(smallest=shrinking.smallest, reproduce=self._command(case, shrinking))
 
     def _version(self, case: Case, cell: Cell) -> Version:

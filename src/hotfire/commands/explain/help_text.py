@@ -34,6 +34,11 @@ class Option:
     def name(self) -> str:
         return next((name for name in self.names if name.startswith("--")), self.names[0])
 
+    def allows(self, values: Iterable[str]) -> bool:
+        """False for a value outside the choices that it lists. A start with one would only be refused."""
+        choices = {choice.lower() for choice in self.choices}
+        return not choices or all(value.lower() in choices for value in values)
+
 
 def stem(name: str) -> str:
     """A flag or a setting without its dashes, and without the words that turn it on or off."""

@@ -110,6 +110,7 @@ class Ideas:
             option
             and words
             and MASK not in words
+            and option.allows(words[1:])
             and not _OFF_LIMITS.search(stem(option.name))
             and self._bad.flags.get(words[0]) != tuple(words[1:])
         ):

@@ -41,8 +41,7 @@ class Lab:
     def run(self, name: str, cells: Sequence[Cell], baselines_from: Tried | None = None) -> Tried:
         self.spend()
         tried = self.trials.run(name, cells, baselines_from)
-        started = [cell for cell in cells if not (baselines_from and cell.is_baseline)]
-        self.starts += sum(tried.of(cell).trials.run + tried.of(cell).extra_starts for cell in started)
+        self.starts += tried.results.engine_starts or 0
         return tried
 
     def note(self, what: str, verdict: Verdict, message: str, tried: Tried | None = None) -> None:
@@ -83,14 +82,18 @@ class Case:
         return Sought(symptom=self.held.symptom)
 
 
+def _is_about_speed(search: Search, cells: Sequence[Cell]) -> bool:
+    if "speed" in search.fail_on or (search.earlier_run and search.earlier_run.has_failed("speed")):
+        return True
+    return any(sets_a_cap(cell.limits) or sets_a_comparison(cell.limits) for cell in cells)
+
+
 def find_case(lab: Lab, cells: Sequence[Cell]) -> Case | str:
     """Runs both versions until the bad one fails, or says why it did not."""
     fail_on, earlier = lab.search.fail_on, list[Tried]()
     for number in range(min(_TRIES_TO_SEE_IT, lab.most_trials)):
         # Confirming a slowdown takes many starts, so any other failure is looked for first.
-        is_timed = (
-            number == 1 or "speed" in fail_on or any(sets_a_cap(c.limits) or sets_a_comparison(c.limits) for c in cells)
-        )
+        is_timed = number == 1 or _is_about_speed(lab.search, cells)
         tried = lab.run(
             "ends",
             cells if is_timed else [cell.without_extra_starts for cell in cells],

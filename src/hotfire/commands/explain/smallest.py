@@ -74,7 +74,7 @@ class Shrinking:
 
     def run(self, tries: int) -> None:
         """`tries` is how often a load is sent before it counts as one that does not fail."""
-        if self._record.load is None or self._case.check == "startup":
+        if self._record.load is None:
             return
         if self._case.check in _SEEN_IN_A_RECORD:
             best = self._on_a_kept_engine(tries)

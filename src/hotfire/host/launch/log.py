@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import IO
 
 from hotfire.redaction import Redactor
+from hotfire.text import excerpt
 from hotfire.units import KIB, MIB
 
 _LONGEST_HELD_LINE_BYTES = 256 * KIB
 _LONGEST_SECRET_BYTES = 4 * KIB
 _HEAD_BYTES = 32 * MIB
+_TAIL_BYTES = 8 * KIB
 
 # Takes a log, read from some place on, and a length. Gives that much of it, less the user's prompts.
 Censor = Callable[[IO[bytes], int], Iterable[bytes]]
@@ -51,6 +53,14 @@ class EngineLog:
         """That much of its beginning, as it was said, up to a bound."""
         with self.open() as said:
             return said.read(min(size_bytes, _HEAD_BYTES))
+
+    def last_line(self) -> str:
+        """The latest line, or state of a progress bar, as it may be shown."""
+        with suppress(OSError), self.path.open("rb") as shown:
+            shown.seek(max(0, self.path.stat().st_size - _TAIL_BYTES))
+            lines = shown.read().strip().splitlines()
+            return excerpt(lines[-1], 120) if lines else ""
+        return ""
 
     def follow(self, pieces: Iterable[bytes]) -> None:
         self._thread = threading.Thread(target=self._copy, args=(pieces,), daemon=True)

@@ -12,6 +12,7 @@ from hotfire.judge.speed.work import (
     traded_for_waiting,
     whole_timing,
 )
+from hotfire.matrix.cell import Cell
 from hotfire.records.load import Timing
 from hotfire.records.record import Record
 from hotfire.records.speed import Round
@@ -28,6 +29,16 @@ def why_not_compared(record: Record) -> str | None:
     if sets_a_comparison(record.cell.limits) or not (record.load and record.load.ttft):
         return None
     return None if record.load.timing else "its record is from a release without default limits for speed"
+
+
+def is_timed_twice(baseline: Cell, cell: Cell) -> bool:
+    """Whether the baseline is started again after this cell, since one slow launch of it would hide a slowdown.
+
+    With `repeat` it has several launches already, and a server at a `url` has none.
+    """
+    if baseline.is_stored or baseline.settings.url or baseline.settings.repeat > 1:
+        return False
+    return bool(cell.limits.speed_starts)
 
 
 def rounds_against(record: Record, baseline: Record) -> list[Round]:
@@ -88,16 +99,31 @@ class _Comparison:
         can_pair = self._can_start_again and not (self._baseline.cell.is_stored or self._is_on_other_hardware)
         if not (rounds or can_pair):
             return self._against_fixed_launches(first)
-        suspects = suspects_in(self._figures, first)
-        if not suspects and not handicap(first.before):
-            return Finding(Verdict.PASS)
-        return self._by_rounds(rounds, suspects, handicap(first.before))
+        baseline, again = self._baseline, self._baseline.second_start
+        if again is None and baseline.may_be_timed_again and is_timed_twice(baseline.cell, self._record.cell):
+            why = "the run ended before that, or left speed out"
+            message = f"{baseline.cell.version} was not timed a second time, since {why}; go on with --resume"
+            return Finding(Verdict.UNKNOWN, message, wants_second_start=True)
 
-    def _by_rounds(self, rounds: Sequence[Round], suspects: Mapping[str, Reading], flattery: str | None) -> Finding:
-        """The first pair is no evidence here: it was picked for looking slow, and may have filled caches on disk.
+        first_look = [first, first._replace(before=again.timing)] if again and again.timing else [first]
+        fair = [pair for pair in first_look if not handicap(pair.before)]
+        suspects = suspects_in(self._figures, fair or first_look)
+        if suspects or not fair:
+            return self._by_rounds(rounds, suspects, first_look)
+        if again and not again.timing:
+            cause = again.failure or again.trouble
+            warning = f"its speed was compared with one start of {baseline.cell.version}; the second failed ({cause})"
+            return Finding(Verdict.PASS, warnings=(warning,))
+        return Finding(Verdict.PASS)
 
-        `flattery` is what slowed the baseline in that pair.
+    def _by_rounds(
+        self, rounds: Sequence[Round], suspects: Mapping[str, Reading], first_look: Sequence[Pair]
+    ) -> Finding:
+        """The first look is no evidence here: it was picked for looking slow, and may have filled caches on disk.
+
+        It only shows whether a version has two speeds.
         """
+        flattery = handicap(first_look[0].before)
         pairs = [
             _pair(each.own.timing, each.baseline.timing)
             for each in rounds
@@ -106,9 +132,13 @@ class _Comparison:
         # A handicap on one side leaves a pair good for one verdict.
         against = [pair for pair in pairs if not handicap(pair.now)]
         in_favour = [pair for pair in pairs if not handicap(pair.before)]
-        over = {name: each for name, each in read_all(self._figures, against).items() if each.is_over}
-        if any(each.is_confirmed for each in over.values()):
-            surest_first = sorted(over.items(), key=lambda pair: not pair[1].is_confirmed)
+        unhampered = [pair for pair in first_look if not any(map(handicap, pair))]
+        if not self._baseline.may_be_timed_again:
+            # Its release ended the rounds without them.
+            unhampered = []
+        over = {name: each for name, each in read_all(self._figures, against, unhampered).items() if each.is_over}
+        if confirmed := [name for name, each in over.items() if each.is_confirmed(rounds[-1].cells_per_suspect)]:
+            surest_first = sorted(over.items(), key=lambda pair: pair[0] not in confirmed)
             return self._fail({name: each for name, each in surest_first if each.ratio.interval[0] > 1})
         if failure := failure_in(rounds, self._record):
             return failure
@@ -138,7 +168,9 @@ class _Comparison:
         baseline, rounds = self._baseline.cell.version, self._record.speed_rounds
         if not self._is_on_other_hardware and (where := _other_processor(self._record, self._baseline)):
             return Finding(Verdict.UNKNOWN, f"{baseline} ran on {where}; run both versions on one runner")
-        timings = (self._timing_of(each) for each in self._stored if each.has_load_figures)
+        timings = [self._timing_of(each) for each in self._stored if each.has_load_figures]
+        if self._timing_of is _warm_timing:
+            timings += [each.second_start.timing for each in self._stored if each.second_start]
         stored = [timing for timing in timings if timing and not handicap(timing)] or [first.before]
         again = (for_equal_work(each.own.timing, first.before) for each in rounds if each.own.timing)
         launches = [first.now, *again]

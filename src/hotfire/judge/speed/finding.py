@@ -21,6 +21,8 @@ class Finding(NamedTuple):
     wants_round: bool = False
     # That round would start the baseline too.
     wants_baseline: bool = False
+    # The baseline has yet to be timed for the second time, which comes before any round.
+    wants_second_start: bool = False
 
 
 def awaiting_round(suspicion: str, *, with_baseline: bool = False) -> Finding:

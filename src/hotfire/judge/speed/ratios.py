@@ -68,9 +68,9 @@ class Ratio(NamedTuple):
         return self.bound(_SURE_TO_CLEAR)
 
     # Each side has to be sure only of half of the limit, or one that is just at the limit would never be decided.
-    @property
-    def is_confirmed(self) -> bool:
-        is_sure = self.bound(1 - _SURE_TO_FAIL) > self.limit**0.5
+    def is_confirmed(self, cells_per_suspect: float) -> bool:
+        """A lone suspect among many cells needs more evidence, as in the Benjamini-Hochberg procedure."""
+        is_sure = self.bound((1 - _SURE_TO_FAIL) / cells_per_suspect) > self.limit**0.5
         return self.pairs >= LEAST_TO_FAIL and self.estimate > self.limit and is_sure
 
     @property
@@ -78,13 +78,17 @@ class Ratio(NamedTuple):
         return self.pairs >= LEAST_TO_CLEAR and self.estimate <= self.limit and self.highest < self.limit**1.5
 
 
-def may_be_luck(launches: Sequence[Sequence[float]], limit: float) -> bool:
+def may_be_luck(launches: Sequence[Sequence[float]], limit: float, earlier: Sequence[Sequence[float]] = ()) -> bool:
     """Whether a version has shown two speeds, and too few of these pairs speak against it to rule out luck.
 
     Where each launch is fast or three times slower by chance, most pairs can speak against an equal version. Their
     mean then looks sure, since it takes the others for outliers.
     """
-    if all(max(own) < _TWO_SPEEDS * min(own) for own in zip(*launches, strict=True)):
+    own, baselines = zip(*launches, *earlier, strict=True)
+    if all(max(each) < _TWO_SPEEDS * min(each) for each in (own, baselines)):
+        return False
+    # Neither of its speeds is near one of the baseline's.
+    if min(own) > _TWO_SPEEDS * max(baselines):
         return False
     against = sum(now > limit * before for now, before in launches)
     return binomial_tail(against, len(launches), 0.5) > _LUCK

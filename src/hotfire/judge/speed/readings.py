@@ -36,11 +36,10 @@ class Reading(NamedTuple):
     def is_over(self) -> bool:
         return self.would_show(self.ratio.estimate)
 
-    @property
-    def is_confirmed(self) -> bool:
+    def is_confirmed(self, cells_per_suspect: float) -> bool:
         is_large = self.figure.is_large(self.before_s, self.ratio.estimate, self.work.tokens)
         has_enough_pairs = is_large or self.ratio.pairs >= _LEAST_TO_FAIL_IF_SMALL
-        return self.ratio.is_confirmed and has_enough_pairs and not self.may_be_luck
+        return self.ratio.is_confirmed(cells_per_suspect) and has_enough_pairs and not self.may_be_luck
 
     @property
     def phrase(self) -> str:
@@ -62,26 +61,46 @@ def values_of(figure: Figure, timings: Iterable[Timing]) -> list[float]:
     return [max(value, _CLOCK_S) for timing in timings if (value := figure.read(timing)) is not None]
 
 
-def read_all(figures: Mapping[str, Figure], pairs: Sequence[Pair]) -> dict[str, Reading]:
-    """A reading of each figure that both launches of some pair have."""
+def read_all(figures: Mapping[str, Figure], pairs: Sequence[Pair], earlier: Sequence[Pair] = ()) -> dict[str, Reading]:
+    """A reading of each figure that both launches of some pair have. `earlier` pairs only show two speeds."""
     readings = {}
     busy_share = max((timing.others_cpu_share for pair in pairs for timing in pair), default=0.0)
     for name, figure in figures.items():
-        if both := [values for pair in pairs if len(values := values_of(figure, pair)) == 2]:
+        if both := _values_of_pairs(figure, pairs):
             ratio = Ratio.of([now / before for now, before in both], figure.limit, figure.usual_spread, busy_share)
             before_s = statistics.geometric_mean(before for _, before in both)
-            readings[name] = Reading(figure, ratio, before_s, pairs[0].before, may_be_luck(both, figure.limit))
+            is_unsure = may_be_luck(both, figure.limit, _values_of_pairs(figure, earlier))
+            readings[name] = Reading(figure, ratio, before_s, pairs[0].before, is_unsure)
     return readings
 
 
-def suspects_in(figures: Mapping[str, Figure], first: Pair) -> dict[str, Reading]:
-    """The figures that look slow in one pair of launches."""
+def _values_of_pairs(figure: Figure, pairs: Sequence[Pair]) -> list[list[float]]:
+    return [values for pair in pairs if len(values := values_of(figure, pair)) == 2]
 
-    def is_borne_out(figure: Figure) -> bool:
-        return figure.witness is None or figure.witness(first.now) > figure.limit * figure.witness(first.before)
 
-    readings = read_all(figures, [first])
-    return {name: each for name, each in readings.items() if each.is_over and is_borne_out(each.figure)}
+def suspects_in(figures: Mapping[str, Figure], pairs: Sequence[Pair]) -> dict[str, Reading]:
+    """The figures that look slow in one launch of a version, which each pair has beside another of its baseline.
+
+    That is against the mean of those, or twice over the limit against any one: the other may have been slow by chance.
+    """
+    suspects = _over_limit(figures, pairs, power=1)
+    for pair in pairs:
+        suspects = _over_limit(figures, [pair], power=2) | suspects
+    return {name: suspects[name] for name in figures if name in suspects}
+
+
+def _over_limit(figures: Mapping[str, Figure], pairs: Sequence[Pair], power: int) -> dict[str, Reading]:
+    over = {}
+    for name, reading in read_all(figures, pairs).items():
+        figure = reading.figure
+        if not reading.is_over or reading.ratio.estimate <= figure.limit**power:
+            continue
+        if witness := figure.witness:
+            before = statistics.geometric_mean(max(witness(pair.before), _CLOCK_S) for pair in pairs)
+            if witness(pairs[0].now) <= figure.limit * before:
+                continue
+        over[name] = reading._replace(ratio=reading.ratio._replace(pairs=1))
+    return over
 
 
 def describe(readings: Mapping[str, Reading], how: str = "") -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from hotfire.load.prompt_file import traffic_of
+from hotfire.records.load import LoadResult
 from hotfire.records.probes import Death
 from hotfire.records.record import Failure, Record
 from hotfire.traffic.censor import censored
@@ -35,7 +36,7 @@ def _private_texts(visit: Visit) -> Iterator[str]:
 
 
 def withhold_own_text(visit: Visit, record: Record) -> Record:
-    if not (visit.engine.sent_privately and (load := record.load)):
+    if not visit.engine.sent_privately:
         return record
 
     def cleaned(said: str | None) -> str | None:
@@ -47,14 +48,17 @@ def withhold_own_text(visit: Visit, record: Record) -> Record:
     def of_failure(failure: Failure) -> Failure:
         return replace(failure, evidence=cleaned(failure.evidence))
 
-    examples = dict(load.examples)
-    for fault, example in load.examples.items():
-        if said := cleaned(example.said):
-            examples[fault] = replace(example, said=said, detail=example.detail.replace(example.said, said))
+    def of_load(load: LoadResult) -> LoadResult:
+        examples = dict(load.examples)
+        for fault, example in load.examples.items():
+            if said := cleaned(example.said):
+                examples[fault] = replace(example, said=said, detail=example.detail.replace(example.said, said))
+        return replace(load, examples=examples)
+
     notice, suspicion = cleaned(record.notice), record.suspicion
     return replace(
         record,
-        load=replace(load, examples=examples),
+        load=record.load and of_load(record.load),
         failure=record.failure and of_failure(record.failure),
         suspicion=suspicion and replace(suspicion, failure=of_failure(suspicion.failure)),
         trouble=cleaned(record.trouble),

@@ -2,7 +2,7 @@
 
 import importlib
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from hotfire.diagnosis.log_file import pieces_of
 from hotfire.diagnosis.scan import Scan
 from hotfire.matrix.cell import Cell
-from hotfire.probing.asking import Asker
+from hotfire.probing.asking import Asker, SentLoad
 from hotfire.probing.catalog import ApiProbe, probes_of
 from hotfire.probing.questions import shipped_prompts
 from hotfire.probing.session import EngineGone, OutOfTime, Session
@@ -27,16 +27,27 @@ from hotfire.vocabulary import Phase
 _DYING_S = 1.5
 
 
-def probe(visit: Visit, record: Record) -> Record:
-    cell = visit.cell
+def wants_probes(record: Record) -> bool:
+    """Whether a cell whose load has ended is to be probed."""
+    if not (record.cell.settings.probes.enabled and record.outlived_load):
+        return False
     # A version that broke responses still says what its successor has to answer, also as a stored baseline.
-    is_worth_it = record.has_load_figures or cell.baseline_id is None
-    if not (cell.settings.probes.enabled and record.outlived_load and record.load and is_worth_it):
-        return record
-    session = _open_session(visit)
-    asker = Asker(session, with_logprobs=cell.may_ask_for_logprobs)
-    questions = asker.ask_all(shipped_prompts(), cell, record.load.sized_by)
-    return replace(record, probing=_Round(visit, record, session).run(asker, questions, probes_of(cell)))
+    return record.has_load_figures or record.cell.baseline_id is None
+
+
+def probe(visit: Visit, records: Sequence[Record]) -> dict[str, Probing]:
+    """Probes the engine once for all these cells that it has served, and gives each cell's part by its id."""
+    loads = [SentLoad(record.cell, record.load.sized_by) for record in records if record.load]
+    session = _open_session(visit, cells=len(loads))
+    asker = Asker(session, with_logprobs=visit.cell.may_ask_for_logprobs)
+    answers: dict[str, list[Answer]] = {load.cell.id: [] for load in loads}
+
+    def ask() -> None:
+        for cell, answer in asker.ask_all(shipped_prompts(), loads):
+            answers[cell.id].append(answer)
+
+    shared = _Round(visit, records[-1], session).run(probes_of(visit.cell), asker, ask)
+    return {cell_id: replace(shared, answers=tuple(own)) for cell_id, own in answers.items()}
 
 
 def resume(visit: Visit, record: Record, died: Record) -> Probing:
@@ -45,16 +56,20 @@ def resume(visit: Visit, record: Record, died: Record) -> Probing:
     earlier = died.probing or Probing()
     if earlier.death and earlier.death.probe:
         probes = [each for each in probes_of(cell) if each.name in (earlier.untried or ())]
-        later = _Round(visit, record, session, earlier.api).run(None, (), probes)
+        later = _Round(visit, record, session, earlier.api).run(probes)
         later = replace(later, answers=earlier.answers, embeddings=earlier.embeddings)
     else:
         may_be_the_logprobs = earlier.death and not any(answer.tokens for answer in earlier.answers)
         with_logprobs = cell.may_ask_for_logprobs and not may_be_the_logprobs
         asker = Asker(session, with_logprobs=with_logprobs)
         probes = [each for each in probes_of(cell) if with_logprobs or not each.asks_for_logprobs]
-        later = _Round(visit, record, session).run(asker, asker.ask_gently(shipped_prompts()), probes)
+        answers: list[Answer] = []
+        later = _Round(visit, record, session).run(
+            probes, asker, lambda: answers.extend(asker.ask_gently(shipped_prompts()))
+        )
         if died.load and not (later.death or later.is_cut_short):
-            later = replace(later, answers=(*later.answers, *_long_answers(asker, cell, died.load)))
+            answers += _long_answers(asker, cell, died.load)
+        later = replace(later, answers=tuple(answers))
     if earlier.death:
         later = replace(later, death=earlier.death, second_death=later.death)
     return replace(later, is_resumed=True)
@@ -66,14 +81,15 @@ def _long_answers(asker: Asker, cell: Cell, load: LoadResult) -> Iterator[Answer
         yield from asker.ask_long(shipped_prompts(), cell, load.sized_by)
 
 
-def _open_session(visit: Visit) -> Session:
-    visit.say(Activity.PROBE)
+def _open_session(visit: Visit, cells: int = 1) -> Session:
+    timeouts = visit.cell.settings.timeouts
+    visit.say(Activity.PROBE, "with prompts whose answers are compared")
     # The probes need it, and it loads while the engine answers the questions.
     in_background(lambda: importlib.import_module("jsonschema"))
     return Session(
         visit.engine.target,
         visit.client.common_fields(),
-        visit.cell.settings.timeouts,
+        replace(timeouts, probes=timeouts.probes * cells),
         why_dead=lambda: _why_dead(visit),
         on_rate_limit=lambda: require_admission(429, visit.cell),
     )
@@ -86,19 +102,21 @@ class _Round:
         self._visit = visit
         self._session = session
         self._trier = Trier(session, visit.cell.profile.metrics.path, record.capacity.context_tokens)
-        self._answers: list[Answer] = []
         self._embeddings: list[Embedding] = []
         self._results = list(tried)
         self._running: str | None = None
         self._untried: list[ApiProbe] = []
 
-    def run(self, asker: Asker | None, questions: Iterable[Answer], probes: Sequence[ApiProbe]) -> Probing:
+    def run(
+        self, probes: Sequence[ApiProbe], asker: Asker | None = None, ask: Callable[[], None] = lambda: None
+    ) -> Probing:
+        """All but the answers, which `ask` keeps as they come."""
         visit, started = self._visit, time.monotonic()
         self._untried = list(probes)
         death, is_cut_short = None, False
         with visit.engine.memory.paused():
             try:
-                self._send(asker, questions)
+                self._send(asker, ask)
             except OutOfTime:
                 is_cut_short = True
             except EngineGone as gone:
@@ -106,7 +124,6 @@ class _Round:
             if not (death or is_cut_short) and (found := _logged(visit).despite_answers()):
                 death = Death(self._running, f"it logged: {found.evidence}")
         return Probing(
-            answers=tuple(self._answers),
             embeddings=tuple(self._embeddings),
             api=tuple(self._results),
             death=death,
@@ -116,14 +133,15 @@ class _Round:
             common_fields=dict(self._session.common),
         )
 
-    def _send(self, asker: Asker | None, questions: Iterable[Answer]) -> None:
+    def _send(self, asker: Asker | None, ask: Callable[[], None]) -> None:
         if asker:
-            self._answers += questions
+            ask()
             self._embeddings += asker.embed(shipped_prompts().embeddings)
             self._session.require_life()
         while self._untried:
             if not is_pointless(each := self._untried.pop(0), self._results):
                 self._running = each.name
+                self._visit.say(Activity.PROBE, f"the API: {each.name}, with {len(self._untried)} to go")
                 self._results.append(self._trier.try_probe(each))
         self._session.require_life()
 

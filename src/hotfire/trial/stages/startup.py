@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from hotfire.diagnosis.figures import read_capacity
 from hotfire.errors import RunnerError
 from hotfire.load import control
+from hotfire.progress import Activity
 from hotfire.records.record import Capacity, Record
 from hotfire.trial.readiness import Startup
 from hotfire.trial.visit import Visit
@@ -15,7 +16,8 @@ from hotfire.trial.visit import Visit
 
 def await_ready(visit: Visit, record: Record) -> Record:
     engine, path = visit.engine, visit.prepared.weights.path
-    probe, client = Startup(visit.cell, engine, Path(path) if path else None).wait()
+    weights = Path(path) if path else None
+    probe, client = Startup(visit.cell, engine, weights, on_pause=lambda: _show_latest_line(visit)).wait()
     if client is None:
         return replace(record, startup=probe)
     if thief := engine.handle.port_thief():
@@ -37,6 +39,11 @@ def await_ready(visit: Visit, record: Record) -> Record:
         capacity=Capacity(context_tokens=context_tokens or _logged_context(visit)),
         environment=replace(record.environment, engine_version=version),
     )
+
+
+def _show_latest_line(visit: Visit) -> None:
+    if line := visit.engine.log.last_line():
+        visit.say(Activity.START, f"last logged: {line}")
 
 
 def _logged_context(visit: Visit) -> int | None:
