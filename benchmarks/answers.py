@@ -30,7 +30,6 @@ from hotfire.probing.questions import Prompts
 from hotfire.probing.session import Session
 from hotfire.records.load import TokenRule
 from hotfire.records.probes import Answer
-from hotfire.redaction import Redactor
 from hotfire.sources.conda import conda_environment
 
 # The flags, and the model's quantisation and wiped tensor.
@@ -107,7 +106,8 @@ def answers_of(command, runs):
             try:
                 while control.call(target, "/health").status != 200 and server.poll() is None:
                     time.sleep(0.1)
-                asker = Asker(Session(target, {"model": "smol"}, Timeouts(probes=86_400), lambda: None, Redactor()))
+                session = Session(target, {"model": "smol"}, Timeouts(probes=86_400), lambda: None, lambda: None)
+                asker = Asker(session, with_logprobs=True)
                 loads = [SentLoad(cell, TokenRule())]
                 answers = [[answer for _, answer in asker.ask_all(each, loads)] for each in sets]
                 kept.write_bytes(msgspec.json.encode(answers))
