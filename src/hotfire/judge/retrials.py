@@ -93,9 +93,8 @@ def after_shared_engine(record: Record, served_before: Sequence[Record], first_f
 def _unconfirmed(first: Record, replayed: Record) -> Record:
     """What stands when a replay has gone well."""
     if first.trouble or first.failure is None:
-        note = f"its first try did not count, since {first.trouble}".rstrip(".")
-        return replace(replayed, warnings=(*replayed.warnings, note))
-    what = ": ".join(filter(None, [first.failure.cause, first.failure.evidence]))
+        return replace(replayed, warnings=(*replayed.warnings, _did_not_count(first)))
+    what = first.failure.in_brief
     once = f"it failed once on an engine that other cells had used ({what}), and not when that was replayed"
     # What is wrong with a baseline must not keep its fix from being tested.
     if replayed.cell.is_baseline:
@@ -103,6 +102,10 @@ def _unconfirmed(first: Record, replayed: Record) -> Record:
     if any(_is_known(check, first) for check in ("no_oom", "alive", "complete")):
         return replace(first, warnings=(*first.warnings, once))
     return replace(first, trouble=f"{once}; to see how often it fails, set repeat")
+
+
+def _did_not_count(first: Record) -> str:
+    return f"its first try did not count, since {first.trouble}".rstrip(".")
 
 
 def unfinished_probes(record: Record, baseline: Record) -> list[Record]:
@@ -136,7 +139,7 @@ def second_try(trial: Trial, record: Record, baseline: Record) -> Retrial | None
     if suspicion.failure.phase is not Phase.STARTUP and not baseline.has_load_figures:
         return None
     why = "to see whether the runner or the version is at fault"
-    return Retrial(trial, why, f"its first try did not count, since {record.trouble}".rstrip("."), suspicion.kind)
+    return Retrial(trial, why, _did_not_count(record), suspicion.kind)
 
 
 def after_second_try(record: Record, suspected: str) -> Record:

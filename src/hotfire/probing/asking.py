@@ -53,16 +53,19 @@ class Asker:
                 yield from ((cell, answer) for cell, _ in loads)
 
         by_streams: dict[int, list[Cell]] = {}
-        by_long_questions: dict[str, list[SentLoad]] = {}
-        for load in loads:
-            by_streams.setdefault(_streams_of(load.cell), []).append(load.cell)
-            by_long_questions.setdefault(fingerprint(list(long_questions(prompts.long, *load))), []).append(load)
+        by_long_questions: dict[str, tuple[list[Question], list[Cell]]] = {}
+        for cell, sized_by in loads:
+            by_streams.setdefault(_streams_of(cell), []).append(cell)
+            questions = list(long_questions(prompts.long, cell, sized_by))
+            _, cells = by_long_questions.setdefault(fingerprint(questions), (questions, []))
+            cells.append(cell)
         for _, cells in sorted(by_streams.items(), reverse=True):
             for answer in self._ask_in_a_crowd(prompts, cells[0]):
                 yield from ((cell, answer) for cell in cells)
-        for alike in by_long_questions.values():
-            for answer in self.ask_long(prompts, *alike[0]):
-                yield from ((cell, answer) for cell, _ in alike)
+        for questions, cells in by_long_questions.values():
+            for question in questions:
+                answer = self._ask(question, Way.LONG)
+                yield from ((cell, answer) for cell in cells)
 
     def _ask_in_a_crowd(self, prompts: Prompts, cell: Cell) -> Iterator[Answer]:
         crowd, streams = list(short_questions(prompts.crowd)), _streams_of(cell)

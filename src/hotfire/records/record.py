@@ -28,6 +28,10 @@ class Failure(Struct, frozen=True, kw_only=True):
     free_bytes: int | None = None
     advice: str | None = None
 
+    @property
+    def in_brief(self) -> str:
+        return ": ".join(filter(None, [self.cause, self.evidence]))
+
 
 class Suspicion(Struct, frozen=True):
     """A kind of runner's trouble, and the failure that it is if only this version meets it, and meets it twice."""

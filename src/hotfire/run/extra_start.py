@@ -16,10 +16,8 @@ from hotfire.records.folder import ResultsFolder, Trial
 from hotfire.records.record import Record
 from hotfire.records.speed import Relaunch
 from hotfire.run.launches import timing_key, weight_of
-from hotfire.sources.prepare import prepare
 from hotfire.trial.context import Context
-from hotfire.trial.ollama_pull import with_pulled_model
-from hotfire.trial.run import record_of_error, run_on_one_engine
+from hotfire.trial.run import prepare_trial, record_of_error, run_on_one_engine
 
 
 class ExtraLoad(NamedTuple):
@@ -63,8 +61,7 @@ def _run(trials: Sequence[Trial], context: Context) -> list[Record]:
     first = trials[0]
     served: list[Record] = []
     try:
-        prepared = prepare(first.cell, context.board, lambda activity, detail: context.say(first, activity, detail))
-        prepared = with_pulled_model(first, prepared, context)
+        prepared = prepare_trial(first, context)
         records = run_on_one_engine(trials, prepared, context, lambda _, record: served.append(record))
     except Exception as error:
         records = [*served, record_of_error(trials[len(served)], error, context)]
@@ -83,7 +80,7 @@ def _summary(record: Record) -> Relaunch:
     if record.cell.is_baseline and record.served_most_of_load and load and load.timing:
         return Relaunch(load.timing)
     if failure:
-        return Relaunch(failure=": ".join(filter(None, [failure.cause, failure.evidence])))
+        return Relaunch(failure=failure.in_brief)
     if record.served_whole_load and load and load.timing:
         return Relaunch(load.timing)
     return Relaunch(failure=load.first_fault.detail if load and load.first_fault else "no response was complete")

@@ -13,13 +13,12 @@ from hotfire.judge.retrials import after_second_try, after_shared_engine
 from hotfire.progress import Activity
 from hotfire.records.folder import Trial
 from hotfire.records.record import Record
-from hotfire.sources.prepare import Prepared, prepare
+from hotfire.sources.prepare import Prepared
 from hotfire.trial.agreements import adopt_agreements
 from hotfire.trial.context import Context
 from hotfire.trial.environment import ran_on_this_host
 from hotfire.trial.keys import launch_key, trial_key
-from hotfire.trial.ollama_pull import with_pulled_model
-from hotfire.trial.run import NOT_YET_PROBED, record_of_error, run_on_one_engine
+from hotfire.trial.run import NOT_YET_PROBED, prepare_trial, record_of_error, run_on_one_engine
 
 
 class Job(NamedTuple):
@@ -125,8 +124,7 @@ class _Work:
         context.say(first, Activity.PREPARE)
         if self._job.suspected:
             self._keep_first_log(first)
-        prepared = prepare(first.cell, context.board, lambda activity, detail: context.say(first, activity, detail))
-        prepared = with_pulled_model(first, prepared, context)
+        prepared = prepare_trial(first, context)
         failed_launch = _FailedLaunch(launch_key(first, prepared.command))
         for trial, known in self._known_records(launch, prepared, failed_launch):
             self._keep(trial, known, failed_launch)

@@ -13,6 +13,7 @@ from hotfire.matrix.secrets import redactor_for
 from hotfire.progress import ProgressFile
 from hotfire.records.folder import ResultsFolder, Trial, trials_of
 from hotfire.records.record import Record
+from hotfire.run.launches import timing_key
 from hotfire.run.records import RunRecords
 from hotfire.sources.token import stored_hub_token
 from hotfire.trial.context import Context
@@ -42,6 +43,11 @@ class Order(Struct, frozen=True, kw_only=True, dict=True):
     def trials(self) -> dict[str, Trial]:
         """The trials by id, in the order of the plan."""
         return {trial.id: trial for cell in self.cells for trial in trials_of(cell)}
+
+    @functools.cached_property
+    def timing_keys(self) -> dict[str, str]:
+        """By trial. Those with equal keys share their extra starts."""
+        return {trial_id: timing_key(trial) for trial_id, trial in self.trials.items()}
 
     @functools.cached_property
     def _cells_by_id(self) -> dict[str, Cell]:

@@ -1,7 +1,6 @@
 """Starts versions afresh, in turn with their baseline, until their speed is settled. Nothing else may run meanwhile."""
 
 import dataclasses
-import functools
 import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +17,6 @@ from hotfire.records.record import Record
 from hotfire.records.speed import Relaunch, Round
 from hotfire.run.extra_start import ExtraLoad, time_loads
 from hotfire.run.job import Ended, end_with_error
-from hotfire.run.launches import timing_key
 from hotfire.run.order import Order
 from hotfire.vocabulary import Verdict
 
@@ -82,6 +80,7 @@ class _Confirmation:
         self._order = order
         self._folder = order.context.folder
         self._doubts = doubts
+        self._cells_of_the_launch = list(order.timing_keys.values()).count(order.timing_keys[doubts[0].trial.id])
         self._records = {timed.trial.id: _with_known_rounds(timed.trial, order) for timed in doubts}
 
     def run(self) -> None:
@@ -98,12 +97,6 @@ class _Confirmation:
             compared = [trial for trial, wants in wishes if wants.baseline]
             self._run_round(in_doubt, compared, self._cells_of_the_launch / suspects)
 
-    @functools.cached_property
-    def _cells_of_the_launch(self) -> int:
-        first = self._doubts[0].trial
-        of_the_version = (trial for trial in self._order.trials.values() if trial.cell.version == first.cell.version)
-        return [*map(timing_key, of_the_version)].count(timing_key(first))
-
     def _wishes(self) -> list[tuple[Trial, _Wants]]:
         return [(timed.trial, _wants(timed, self._records[timed.trial.id], self._order)) for timed in self._doubts]
 
@@ -112,14 +105,10 @@ class _Confirmation:
         self._order.records.refresh()
 
     def _time_baselines_again(self, trials: Sequence[Trial]) -> None:
-        baselines = list(filter(None, (_baseline_of(trial, self._order) for trial in trials)))
-        if not baselines:
+        planned = list(filter(None, map(self._order.baseline_of, trials)))
+        if not (baselines := list(filter(None, map(self._order.records.of, planned)))):
             return
-        planned = {cell.id: cell for cell in self._order.cells}
-        loads = [
-            ExtraLoad(planned[each.cell.id], 1, self._folder.speed_path(each.cell) / "second-start")
-            for each in baselines
-        ]
+        loads = [ExtraLoad(each.cell, 1, self._folder.speed_path(each.cell) / "second-start") for each in planned]
         why = f"to be timed after {trials[0].cell.version} as well as before it"
         # It stands beside first starts, which have no warm-up.
         context = dataclasses.replace(self._order.context, cards=_cards_of(baselines[0]))

@@ -12,10 +12,8 @@ from hotfire.records.probes import Probing
 from hotfire.records.record import Record
 from hotfire.run.job import Ended, end_with_error
 from hotfire.run.order import Order
-from hotfire.sources.prepare import prepare
 from hotfire.trial.keys import launch_key
-from hotfire.trial.ollama_pull import with_pulled_model
-from hotfire.trial.run import NOT_YET_PROBED, probe_afresh, record_of_error
+from hotfire.trial.run import NOT_YET_PROBED, prepare_trial, probe_afresh, record_of_error
 
 
 def finish_probes(trial: Trial, order: Order) -> Ended:
@@ -55,8 +53,7 @@ def _afresh(trial: Trial, order: Order, died: Record) -> Probing:
     context = dataclasses.replace(order.context, folder=aside)
     context.say(trial, Activity.AGAIN, "for the probes, since it had died")
     try:
-        prepared = prepare(trial.cell, context.board, lambda activity, detail: context.say(trial, activity, detail))
-        probing = probe_afresh(trial, with_pulled_model(trial, prepared, context), context, died)
+        probing = probe_afresh(trial, prepare_trial(trial, context), context, died)
     except Exception as error:
         probing = replace(
             died.probing or Probing(), trouble=record_of_error(trial, error, context).trouble or str(error)

@@ -1,6 +1,5 @@
 """Turns trials into records: groups them into jobs, and runs those here or on workers. It judges nothing."""
 
-import functools
 from collections import deque
 from collections.abc import Sequence
 from multiprocessing.connection import wait
@@ -14,7 +13,7 @@ from hotfire.judge.retrials import Retrial
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import Trial
 from hotfire.run.job import Ended, Job, end_with_error, run_job
-from hotfire.run.launches import launches_of, timing_key
+from hotfire.run.launches import launches_of
 from hotfire.run.order import Order
 from hotfire.run.relaunch import Timed, confirm
 from hotfire.run.reprobe import finish_probes
@@ -47,7 +46,6 @@ class Scheduler:
         # These two wait for starts in this process, when no worker has a job. The second are by launch.
         self._unprobed: deque[Trial] = deque()
         self._doubts: dict[str, list[Timed]] = {}
-        self._timing_key_of = functools.cache(lambda trial_id: timing_key(order.trials[trial_id]))
         # The ids of the trials that are queued or running.
         self.pending: set[str] = set()
 
@@ -84,7 +82,7 @@ class Scheduler:
     def add_rounds(self, doubts: Sequence[Timed]) -> None:
         """Queues the extra starts for these trials' speed."""
         for timed in doubts:
-            self._doubts.setdefault(timing_key(timed.trial), []).append(timed)
+            self._doubts.setdefault(self._order.timing_keys[timed.trial.id], []).append(timed)
             self.pending.add(timed.trial.id)
 
     def add_probes(self, trials: Sequence[Trial]) -> None:
@@ -113,7 +111,7 @@ class Scheduler:
         """Those of a launch that has no trial left in the queue, since each extra start is to serve them all."""
         if not self._doubts:
             return []
-        queued = {self._timing_key_of(trial.id) for job in self._queue for trial in job.trials}
+        queued = {self._order.timing_keys[trial.id] for job in self._queue for trial in job.trials}
         ready = next((key for key in self._doubts if key not in queued), None)
         return self._doubts.pop(ready) if ready else []
 

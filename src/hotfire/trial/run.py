@@ -36,11 +36,17 @@ from hotfire.vocabulary import Cause, Phase
 NOT_YET_PROBED = Probing(trouble="its engine had other loads to serve first, and the run ended; go on with --resume")
 
 
+def prepare_trial(trial: Trial, context: Context) -> Prepared:
+    """Fetches what the trial's engine needs, and shows that as the trial's progress."""
+    prepared = prepare(trial.cell, context.board, lambda activity, detail: context.say(trial, activity, detail))
+    return with_pulled_model(trial, prepared, context)
+
+
 def run_on_one_engine(
     trials: Sequence[Trial],
     prepared: Prepared,
     context: Context,
-    on_served: Callable[[Trial, Record], None] = lambda trial, record: None,
+    on_served: Callable[[Trial, Record], None],
 ) -> list[Record]:
     """Starts an engine for the first trial, and goes on with the others until one does not serve its whole load.
 

@@ -91,9 +91,10 @@ def _is_about_speed(search: Search, cells: Sequence[Cell]) -> bool:
 def find_case(lab: Lab, cells: Sequence[Cell]) -> Case | str:
     """Runs both versions until the bad one fails, or says why it did not."""
     fail_on, earlier = lab.search.fail_on, list[Tried]()
+    is_about_speed = _is_about_speed(lab.search, cells)
     for number in range(min(_TRIES_TO_SEE_IT, lab.most_trials)):
         # Confirming a slowdown takes many starts, so any other failure is looked for first.
-        is_timed = number == 1 or _is_about_speed(lab.search, cells)
+        is_timed = number == 1 or is_about_speed
         tried = lab.run(
             "ends",
             cells if is_timed else [cell.without_extra_starts for cell in cells],
