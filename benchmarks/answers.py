@@ -17,17 +17,17 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.smol import smol
-from hotfire.files import cache_dir, fingerprint
-from hotfire.host.launch.process import free_port
-from hotfire.judge.answer_pairs import compare
-from hotfire.judge.answers import judge_answers
+from hotfire.backends.process import free_port
+from hotfire.common.files import cache_dir, fingerprint
+from hotfire.features.probes.answers.agreement import judge_answers
+from hotfire.features.probes.answers.asking import Asker, SentLoad
+from hotfire.features.probes.answers.pairs import compare
+from hotfire.features.probes.answers.questions import Prompts
+from hotfire.features.probes.session import Session
 from hotfire.load import control
 from hotfire.load.target import Target
 from hotfire.matrix.plan import plan
 from hotfire.matrix.settings import Timeouts
-from hotfire.probing.asking import Asker, SentLoad
-from hotfire.probing.questions import Prompts
-from hotfire.probing.session import Session
 from hotfire.records.load import TokenRule
 from hotfire.records.probes import Answer
 from hotfire.sources.conda import conda_environment

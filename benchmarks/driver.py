@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.measure import HOTFIRE, measure
-from hotfire.host.launch.process import free_port
+from hotfire.backends.process import free_port
 
 HERE = Path(__file__).parent
 STREAMS, SHORT = 256, 16

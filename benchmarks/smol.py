@@ -7,7 +7,7 @@ import gguf
 import numpy
 from huggingface_hub import snapshot_download
 
-from hotfire.files import cache_dir, partial_file
+from hotfire.common.files import cache_dir, partial_file
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

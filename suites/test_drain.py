@@ -10,7 +10,7 @@ def test_drain(record: Record) -> None:
     require_started(record)
     if record.failure or not record.after_load.generated:
         raise AlreadyFailed("the engine did not outlive the load")
-    if record.cell.settings.url and record.drain is None:
+    if not record.cell.backend.can_take_harm and record.drain is None:
         pytest.skip("it is already running at a url, and has other clients or does not show its gauges there")
     drain = measured(record.drain, f"one of the gauges in {record.cell.profile.metrics.path}")
     gauges = ", ".join(f"{name} {value:g}" for name, value in drain.busy.items())

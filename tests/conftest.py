@@ -8,7 +8,7 @@ import docker
 import hypothesis
 import pytest
 
-from hotfire.host.launch.owner import folder_id
+from hotfire.host.owner import folder_id
 from hotfire.sources.conda import conda_environment
 from tests import images
 from tests.doubles.gpus import Cards, build_libraries

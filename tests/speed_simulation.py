@@ -7,14 +7,14 @@ from collections import Counter
 import msgspec
 from msgspec.structs import replace
 
-from hotfire.judge.speed.comparison import judge_slowdown
-from hotfire.judge.speed.ratios import goes_first
+from hotfire.common.vocabulary import Verdict, worst
+from hotfire.features.speed.comparison import judge_slowdown
+from hotfire.features.speed.ratios import goes_first
 from hotfire.matrix.plan import plan
 from hotfire.matrix.settings import Limits
 from hotfire.records.load import Latency, LoadResult, Timing
 from hotfire.records.record import Probe, Record
 from hotfire.records.speed import Relaunch, Round
-from hotfire.vocabulary import Verdict, worst
 from tests.project import DATA
 
 # How often a run of launches breaks off and goes on elsewhere, and how often one is an outlier on top of that.

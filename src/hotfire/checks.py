@@ -9,23 +9,25 @@ from typing import NoReturn, TypeVar
 
 import pytest
 
-from hotfire.judge.answers import judge_answers
-from hotfire.judge.api import api_changes, describe_changes
-from hotfire.judge.increase import card_noise_bytes, host_noise_bytes, increases
-from hotfire.judge.leak import fit_growth, project
-from hotfire.judge.oddities import nonsense_in
-from hotfire.judge.sentences import answer_differences, describe_failure, describe_faults
-from hotfire.judge.speed.caps import judge_caps, sets_a_cap
-from hotfire.judge.speed.comparison import judge_slowdown
-from hotfire.judge.speed.figures import sets_a_comparison
-from hotfire.judge.speed.finding import Finding
+from hotfire.common.units import GIB, KIB, MIB, format_size, format_time
+from hotfire.common.vocabulary import OUT_OF_MEMORY, Cause, Phase, Step, Verdict
+from hotfire.features.memory.increase import card_noise_bytes, host_noise_bytes, increases
+from hotfire.features.memory.leak import fit_growth, project
+from hotfire.features.probes.answers.agreement import judge_answers
+from hotfire.features.probes.answers.degenerate import nonsense_in
+from hotfire.features.probes.answers.sentences import answer_differences
+from hotfire.features.probes.api.changes import api_changes, describe_changes
+from hotfire.features.responses.sentences import describe_faults
+from hotfire.features.speed.caps import judge_caps
+from hotfire.features.speed.comparison import judge_slowdown
+from hotfire.features.speed.finding import SpeedFinding
+from hotfire.features.survival.sentences import describe_failure
 from hotfire.matrix.cell import Cell
+from hotfire.matrix.settings import Limits
 from hotfire.records.folder import read_record
 from hotfire.records.load import Fault, LoadResult
 from hotfire.records.probes import Probing
 from hotfire.records.record import Record
-from hotfire.units import GIB, KIB, MIB, format_size, format_time
-from hotfire.vocabulary import OUT_OF_MEMORY, Cause, Phase, Step, Verdict
 
 __all__ = [
     "GIB",
@@ -94,7 +96,7 @@ class BaselineFailed(Unknown):
 
 
 class Failed(AssertionError):
-    """A failure of a check that has several ways to fail. `kind` is one of those in decision/checks.yaml."""
+    """A failure of a check that has several ways to fail. `kind` is one of those in its feature's checks.yaml."""
 
     def __init__(self, kind: str, message: str) -> None:
         super().__init__(message)
@@ -133,7 +135,7 @@ def require_whole_load(record: Record) -> None:
 def require_host(record: Record) -> None:
     """Skips the check if this record, which may be the baseline's, is of a server that was already running."""
     __tracebackhide__ = True
-    if record.cell.settings.url:
+    if not record.cell.backend.can_be_measured:
         pytest.skip(f"{record.cell.version} is {_ELSEWHERE}")
 
 
@@ -158,7 +160,15 @@ def probing_of(record: Record) -> Probing:
     pytest.skip(f"{record.cell.title} was not probed: {why}")
 
 
-def uphold(finding: Finding, warn: Warn) -> None:
+def sets_a_cap(limits: Limits) -> bool:
+    return limits.sets_speed_cap
+
+
+def sets_a_comparison(limits: Limits) -> bool:
+    return limits.sets_speed_comparison
+
+
+def uphold(finding: SpeedFinding, warn: Warn) -> None:
     """Ends the check as a finding on speed says."""
     __tracebackhide__ = True
     for warning in finding.warnings:
@@ -181,4 +191,4 @@ def needs_limit(name: str) -> pytest.MarkDecorator:
     return only_if(lambda cell: getattr(cell.limits, name) is not None, f"limits.{name} is not set")
 
 
-needs_host = only_if(lambda cell: not cell.settings.url, f"it is {_ELSEWHERE}")
+needs_host = only_if(lambda cell: cell.backend.can_be_measured, f"it is {_ELSEWHERE}")

@@ -31,7 +31,7 @@ def pytest_configure(config: pytest.Config) -> None:
     sent = getattr(config, "workerinput", {}).get("hotfire")
     if not sent and not config.option.hotfire_matrix:
         return
-    from hotfire.files import bundled
+    from hotfire.common.files import bundled
     from hotfire.pytest_bridge import session
 
     if config.option.hotfire_shipped_checks and str(bundled("suites")) not in config.args:

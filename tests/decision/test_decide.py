@@ -7,13 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from hotfire.common.shipped_checks import CHECKS
+from hotfire.common.vocabulary import Cause, Verdict, worst
 from hotfire.decision.decide import decide
-from hotfire.judge.results import CellResult, CheckResult, Requests, Results, Trials
-from hotfire.judge.verdicts import Policy
+from hotfire.decision.verdicts import Policy
 from hotfire.matrix.cell import KnownFailure
 from hotfire.records.record import Capacity, Failure, Pressure
+from hotfire.records.results import CellResult, CheckResult, Requests, Results, Trials
 from hotfire.report.junit import as_junit
-from hotfire.vocabulary import CHECKS, Cause, Verdict, worst
 from tests.matrix.planning import cells_of
 
 PASS, FAIL = CheckResult(Verdict.PASS, "", compared=True), CheckResult(Verdict.FAIL, "it failed")
@@ -171,4 +172,4 @@ def test_a_pass_says_how_far_the_test_went(tmp_path):
     [("complete", True), ("gpu_memory", True), ("own", True), ("isolation", False), ("capacity", False)],
 )
 def test_a_known_cause_excuses_only_what_it_can_have_caused(check, is_excused):
-    assert KnownFailure(cause=Cause.GPU_OOM).excuses(check, Cause.GPU_OOM) is is_excused
+    assert KnownFailure(cause=Cause.GPU_OOM).covers(check, Cause.GPU_OOM) is is_excused

@@ -6,16 +6,17 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from hotfire.common.redaction import Redactor
+from hotfire.common.shipped_checks import CHECKS
+from hotfire.common.vocabulary import Cause, Phase, Verdict
 from hotfire.decision.decide import decide
-from hotfire.judge.results import Results
-from hotfire.judge.verdicts import Policy
+from hotfire.decision.verdicts import Policy
 from hotfire.records.folder import Plan, ResultsFolder, read_record
 from hotfire.records.load import Example, Fault
 from hotfire.records.probes import Death, Probing
 from hotfire.records.record import Capacity, Exit, Failure, Probe
+from hotfire.records.results import Results
 from hotfire.records.speed import Relaunch
-from hotfire.redaction import Redactor
-from hotfire.vocabulary import CHECKS, Cause, Phase, Verdict
 from tests.probes.talking import KEYS
 from tests.project import scenarios
 from tests.speed_simulation import slowed

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from hotfire.commands.init import scaffold
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 from hotfire.matrix.plan import plan
 from hotfire.report.plan import plan_as_text
 from hotfire.sources.builtin_models import write_model

@@ -6,10 +6,10 @@ import re
 import pytest
 
 from hotfire.commands.repro.shell import Quoter
+from hotfire.common.units import GIB, MIB
 from hotfire.matrix.command import build_command
 from hotfire.matrix.secrets import redactor_for
 from hotfire.report.plan import plan_as_json, plan_as_text
-from hotfire.units import GIB, MIB
 from tests.matrix.planning import cells_of, problems_of
 
 VLLM, LLAMA = "vllm/vllm-openai:v0.11.0", "ghcr.io/ggml-org/llama.cpp"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from hotfire.commands.history import write_history
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
+from hotfire.nightly.history.write import write_history
 from hotfire.records.folder import ResultsFolder
 from tests.project import DATA, DOUBLE, wait_until
 from tests.runs.cases import COMMIT, cache_model

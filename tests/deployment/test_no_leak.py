@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+from hotfire.common.redaction import Redactor
 from hotfire.records.folder import read_record
-from hotfire.redaction import Redactor
 from hotfire.traffic.censor import censored
 from tests.deployment.test_against import commit
 from tests.probes.talking import KEYS, having

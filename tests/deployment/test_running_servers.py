@@ -6,12 +6,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from hotfire.host.launch.process import free_port
+from hotfire.backends.process import free_port
+from hotfire.features.probes.api.catalog import probes_of, shipped_probes
+from hotfire.features.probes.session import Session
 from hotfire.load import control
 from hotfire.load.target import Target
 from hotfire.matrix.settings import Timeouts
-from hotfire.probing.catalog import probes_of, shipped_probes
-from hotfire.probing.session import Session
 from tests.doubles.scripted import healthy, in_the_load, serving, whole_body
 from tests.matrix.planning import cells_of, problems_of
 from tests.probes.talking import KEYS, TALKER, having
@@ -116,7 +116,7 @@ def test_a_key_or_a_rate_that_is_refused_at_any_time_is_no_verdict(project, serv
 
 
 def test_a_rate_limit_that_waiting_does_not_lift_ends_the_probes(monkeypatch):
-    monkeypatch.setattr("hotfire.probing.session.time.sleep", lambda _: None)
+    monkeypatch.setattr("hotfire.features.probes.session.time.sleep", lambda _: None)
     limited = []
     with serving(lambda asked: whole_body(429, {})) as server:
         session = Session(Target.from_url(server.url), {}, Timeouts(), lambda: None, lambda: limited.append(True))

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hotfire.common.vocabulary import Cause
 from hotfire.diagnosis.download import is_downloading
 from hotfire.diagnosis.figures import read_capacity
 from hotfire.diagnosis.log_file import diagnose
 from hotfire.diagnosis.scan import Scan
 from hotfire.engines.catalog import load_profile
-from hotfire.vocabulary import Cause
 from tests.doubles.engine import TORCH_OOM
 from tests.project import DATA, MIB
 

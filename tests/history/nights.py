@@ -5,12 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from hotfire.judge.results import CellResult, CheckResult, MemoryFigures, Requests, Results, Trials
+from hotfire.common.shipped_checks import CHECKS
+from hotfire.common.units import GIB
+from hotfire.common.vocabulary import Verdict
 from hotfire.records.load import Latency
-from hotfire.records.memory import Card, Host
+from hotfire.records.memory import GpuUsage, Host
 from hotfire.records.record import Capacity, Environment
-from hotfire.units import GIB
-from hotfire.vocabulary import CHECKS, Verdict
+from hotfire.records.results import CellResult, CheckResult, MemoryFigures, Requests, Results, Trials
 
 FIRST = datetime(2026, 1, 1, 2, tzinfo=UTC)
 
@@ -35,7 +36,7 @@ def cell(
     checks = dict.fromkeys(CHECKS, CheckResult(Verdict.PASS, "")) | {
         "drain": CheckResult(Verdict(verdict), "it is stuck")
     }
-    card = Card(uuid="GPU-0", name=card, peak_bytes=int(noisy(30 * GIB * memory, 0.01)))
+    card = GpuUsage(uuid="GPU-0", name=card, peak_bytes=int(noisy(30 * GIB * memory, 0.01)))
     return CellResult(
         id=f"{version}-c{row}",
         matrix="hotfire",

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from hotfire.commands.history import write_history
+from hotfire.nightly.history.write import write_history
 from tests.history.nights import write_nights
 from tests.project import DATA
 from tests.reports.browser import opened

@@ -5,7 +5,7 @@ import statistics
 import numpy
 import pytest
 
-from hotfire.history.shifts import find_shifts
+from hotfire.nightly.history.shifts import find_shifts
 
 NOISE = 0.02
 

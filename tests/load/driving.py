@@ -1,6 +1,6 @@
 from hotfire.commands.load import load_server, read_options
+from hotfire.common.redaction import Redactor
 from hotfire.load.target import Target
-from hotfire.redaction import Redactor
 from tests.doubles.scripted import serving
 
 

@@ -9,8 +9,8 @@ import time
 import pytest
 import trustme
 
+from hotfire.common.errors import RunnerError
 from hotfire.engines.profile import Stream
-from hotfire.errors import RunnerError
 from hotfire.load.driver import Answers, Observer, allow_open_files, drive
 from hotfire.load.probes import probe_request
 from hotfire.load.stopwatch import Histogram

@@ -7,7 +7,7 @@ import zlib
 
 import pytest
 
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 from hotfire.load.markers import Markers
 from hotfire.traffic.store import read_traffic
 from tests.doubles.scripted import DONE, chunked, healthy, serving, whole_body

@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 from hotfire.matrix.command import build_command
 from hotfire.matrix.plan import plan
 

@@ -1,9 +1,9 @@
 import pytest
 
+from hotfire.common.redaction import secrets_in
+from hotfire.common.units import GIB, MIB
 from hotfire.matrix.command import build_command
 from hotfire.matrix.settings import Span
-from hotfire.redaction import secrets_in
-from hotfire.units import GIB, MIB
 from tests.matrix.planning import cells_of, words_of
 
 

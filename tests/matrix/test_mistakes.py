@@ -4,10 +4,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
+from hotfire.common.units import parse_share, parse_size, parse_time
 from hotfire.matrix.command import build_command
 from hotfire.matrix.document import MATRIX_KEYS
-from hotfire.units import parse_share, parse_size, parse_time
 from tests.matrix.planning import cells_of, problems_of
 from tests.matrix.test_cells import CLEAN
 

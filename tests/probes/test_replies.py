@@ -11,17 +11,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
-from hotfire.host.launch.process import free_port
+from hotfire.backends.process import free_port
+from hotfire.features.probes.answers.asking import _answer
+from hotfire.features.probes.answers.questions import Question
+from hotfire.features.probes.api.catalog import CHAT, COMPLETIONS, Expect, shipped_probes
+from hotfire.features.probes.api.sending import expectation_of
+from hotfire.features.probes.expectations import Inconclusive, unmet
+from hotfire.features.probes.reply import read_reply
 from hotfire.load import control
-from hotfire.load.degeneracy import oddity_of
+from hotfire.load.degeneracy import degeneracy_of
 from hotfire.load.target import Target
-from hotfire.probing.asking import _answer
-from hotfire.probing.catalog import CHAT, COMPLETIONS, Expect, shipped_probes
-from hotfire.probing.expectations import Inconclusive, unmet
-from hotfire.probing.questions import Question
-from hotfire.probing.reply import read_reply
-from hotfire.probing.trying import expectation_of
-from hotfire.records.probes import Answer, Way
+from hotfire.records.probes import Answer, AskMode
 from tests.probes.talking import TALKER, having
 from tests.project import ROOT, wait_until
 
@@ -146,7 +146,7 @@ ANY = st.recursive(
 def test_no_response_is_an_error_in_hotfire(choice, usage):
     body = {"choices": [{"finish_reason": "stop"} | choice], "usage": usage}
     reply = read_reply(200, json.dumps(body).encode())
-    answer = _answer(Question("a", COMPLETIONS, {"prompt": "a"}), Way.ALONE, reply)
+    answer = _answer(Question("a", COMPLETIONS, {"prompt": "a"}), AskMode.ALONE, reply)
     assert msgspec.json.decode(msgspec.json.encode(answer), type=Answer) == answer
     assert all(isinstance(kind, str) for kind in reply.fields().values())
 
@@ -162,7 +162,7 @@ def test_no_response_is_an_error_in_hotfire(choice, usage):
     ],
 )
 def test_a_degenerate_text_is_told(text, oddity):
-    assert oddity_of(text, tokens=9, ended_itself=False, only_thinks=False) == oddity
+    assert degeneracy_of(text, tokens=9, ended_itself=False, only_thinks=False) == oddity
 
 
 def test_every_probe_and_key_is_in_the_manual():

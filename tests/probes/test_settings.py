@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from hotfire.errors import UserError
-from hotfire.host.launch.process import free_port
-from hotfire.run.preflight import check_probes
+from hotfire.backends.process import free_port
+from hotfire.common.errors import UserError
+from hotfire.run.preflight import check_feature_settings
 from tests.matrix.planning import cells_of
 from tests.probes.talking import KEYS, TALKER, having
 from tests.project import DATA, failed, outcome, scenarios, verdicts
@@ -87,12 +87,12 @@ def test_what_a_dead_baseline_left_out_is_compared_on_a_fresh_one(project):
 )
 def test_an_unknown_name_to_skip_is_a_mistake(tmp_path, keys, words):
     with pytest.raises(UserError, match=words):
-        check_probes(cells_of(tmp_path, f"command: a\nprobes: {keys}"))
+        check_feature_settings(cells_of(tmp_path, f"command: a\nprobes: {keys}"))
 
 
 @pytest.mark.parametrize("keys", ["{skip: [seed, reasoning_content, 'vllm:gone']}", "{skip: [timings], strict: true}"])
 def test_every_name_that_a_failure_gives_can_be_skipped(tmp_path, keys):
-    assert check_probes(cells_of(tmp_path, f"command: a\nprobes: {keys}")) is None
+    assert check_feature_settings(cells_of(tmp_path, f"command: a\nprobes: {keys}")) is None
 
 
 def test_a_context_may_grow_and_may_not_shrink(project):

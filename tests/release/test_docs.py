@@ -12,6 +12,8 @@ import yaml
 
 from hotfire import checks, search
 from hotfire.cli import hotfire
+from hotfire.common.shipped_checks import CHECKS
+from hotfire.common.vocabulary import Cause
 from hotfire.engines.profile import Profile
 from hotfire.host.runner_profile import Runner, load_runner
 from hotfire.matrix.document import MATRIX_KEYS
@@ -19,7 +21,6 @@ from hotfire.matrix.plan import plan
 from hotfire.matrix.schema import schema_text
 from hotfire.matrix.settings import Docker, Limits, Timeouts, Workload
 from hotfire.records.load import Fault
-from hotfire.vocabulary import CHECKS, Cause
 from tests.project import DOUBLE, ROOT
 
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}

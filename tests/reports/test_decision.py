@@ -2,8 +2,8 @@
 
 import pytest
 
-from hotfire.judge.exhibits import samples_of
-from hotfire.records.probes import Answer, Probing, Way
+from hotfire.decision.samples import samples_of
+from hotfire.records.probes import Answer, AskMode, Probing
 from hotfire.records.record import Record
 from hotfire.report.side_by_side import describe_sample
 from tests.matrix.planning import cells_of
@@ -68,7 +68,7 @@ def test_samples_show_where_the_answers_part(tmp_path):
 
     def answering(*texts):
         answers = (
-            Answer(question="q", way=Way.ALONE, is_chat=True, asked=str(n), prompt="Bake", text=text)
+            Answer(question="q", way=AskMode.ALONE, is_chat=True, asked=str(n), prompt="Bake", text=text)
             for n, text in enumerate(texts)
         )
         return Record(cell=cell, probing=Probing(answers=tuple(answers)))

@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from hotfire.judge.results import Results
 from hotfire.records.folder import Plan
+from hotfire.records.results import Results
 from hotfire.report.actions import annotations
 from hotfire.report.chart import Chart, Ruler
 from hotfire.report.markdown import run_as_markdown

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from hotfire.progress import Activity, ProgressFile
+from hotfire.common.progress import Activity, ProgressFile
 from hotfire.report.console import console
 from hotfire.report.progress import ProgressView
 from tests.project import patched_hotfire

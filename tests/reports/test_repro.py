@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hotfire.host.launch.process import free_port
+from hotfire.backends.process import free_port
 from tests.project import DOUBLE, scenarios
 from tests.sources.services import hub, make_wheel, serving_files
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import huggingface_hub
 
-from hotfire.files import cache_dir, fingerprint
+from hotfire.common.files import cache_dir, fingerprint
 from hotfire.sources.cache import cache_lock, finished
 from hotfire.sources.conda import conda_environment
 

@@ -117,7 +117,7 @@ def test_memory_that_another_program_frees_in_mid_cell_is_not_taken_off_the_engi
 def test_a_stranger_is_seen_where_the_drivers_process_ids_mean_nothing(project, add_cards):
     cards = add_cards(project, 24_000)
     in_a_pod = (
-        "import hotfire.host.gpus.holders as h, hotfire.trial.engine as e\n"
+        "import hotfire.host.gpus.holders as h, hotfire.backends.local as e\n"
         "h.StrangerWatch.poll = lambda *_: None; e._RELEASE_PATIENCE_S = 0.2"
     )
     matrix = project.write(gpus=1, args="--gpu-mib 10000 --start-delay 1")
@@ -187,7 +187,7 @@ def test_shared_pages_count_once(host_run):
 
 @pytest.mark.parametrize("memory", [None, "64GiB"])
 def test_a_runner_that_is_too_small_stops_the_engine_and_does_not_blame_it(project, memory):
-    small_host = "import hotfire.trial.engine as e; e.protective_cap_bytes = lambda: 100 << 20"
+    small_host = "import hotfire.backends.local as e; e.protective_cap_bytes = lambda: 100 << 20"
     matrix = project.write(args="--host-leak-mib 30 --token-delay 0.02", memory=memory)
     run = project.hotfire("run", matrix, program=patched_hotfire(small_host))
     assert (run.code, failed(run.cell())) == (125, set())
@@ -196,7 +196,7 @@ def test_a_runner_that_is_too_small_stops_the_engine_and_does_not_blame_it(proje
 
 def test_an_engine_that_a_full_host_killed_below_its_cap_is_not_blamed(project):
     full_host = (
-        "import hotfire.host.launch.handle as h, hotfire.trial.watch.memory as m, types\n"
+        "import hotfire.backends.local as h, hotfire.backends.watch.memory as m, types\n"
         "m.psutil = types.SimpleNamespace(virtual_memory=lambda: types.SimpleNamespace(available=1))\n"
         "h.Handle.oom_kills = lambda self: int(self.exited.is_set())"
     )

@@ -97,11 +97,11 @@ def test_a_killed_worker_costs_only_its_own_cell(project):
     assert "was killed" in run.cell("stuck")["trouble"]
 
 
-def kill_with_its_keepers(process):
-    keepers = psutil.Process(process.pid).children()
-    for member in (*keepers, process):
+def kill_with_its_watchdogs(process):
+    watchdogs = psutil.Process(process.pid).children()
+    for member in (*watchdogs, process):
         member.send_signal(signal.SIGSTOP)
-    for member in (*keepers, process):
+    for member in (*watchdogs, process):
         member.kill()
     process.communicate()
 
@@ -113,7 +113,7 @@ def test_clean_removes_a_dead_runs_container_and_no_other(project, daemon, doubl
         project.hotfire("clean")
         assert len(new_containers()) == 1
         assert "a run is live" in project.hotfire("clean", "--prune").stdout
-        kill_with_its_keepers(process)
+        kill_with_its_watchdogs(process)
         assert "removed container" in project.hotfire("clean").stdout
         unrelated.reload()
         assert (new_containers(), unrelated.status) == (set(), "running")
@@ -126,7 +126,7 @@ def test_clean_removes_a_dead_runs_processes(project):
     family = psutil.Process(process.pid).children(recursive=True)
     project.hotfire("clean")
     assert alive(family) == family
-    kill_with_its_keepers(process)
+    kill_with_its_watchdogs(process)
     assert "removed process" in project.hotfire("clean").stdout
     assert alive(family) == []
 

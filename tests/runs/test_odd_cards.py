@@ -3,7 +3,7 @@
 import pytest
 
 from hotfire.commands.doctor import host
-from hotfire.errors import RunnerError
+from hotfire.common.errors import RunnerError
 from hotfire.host.gpus.nvml import Gpu
 from tests.project import MIB, scenarios, wait_until
 

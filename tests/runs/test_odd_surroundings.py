@@ -7,7 +7,9 @@ import pytest
 
 from tests.project import HOTFIRE, patched_hotfire
 
-BROKEN_STAGE = "import hotfire.trial.run as run\ndef planted(*_): raise KeyError('planted')\nrun.observe = planted"
+BROKEN_STAGE = (
+    "import hotfire.launch.launch as run\ndef planted(*_): raise KeyError('planted')\nrun.send_load = planted"
+)
 NO_PASSWD_ENTRY = "import pwd\ndef absent(uid): raise KeyError(uid)\npwd.getpwuid = absent"
 
 

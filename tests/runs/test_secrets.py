@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hotfire.redaction import Redactor
+from hotfire.common.redaction import Redactor
 from hotfire.report.plan import plan_as_json, plan_as_text
 from tests.matrix.planning import cells_of
 

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from hotfire.run.launches import healthy_starts
+from hotfire.run.loop import healthy_starts
 from tests.matrix.planning import cells_of
 from tests.probes.talking import KEYS, having
 from tests.project import failed, outcome, scenarios, wait_until

@@ -14,7 +14,7 @@ CONFIRMING = {"speed_starts": 20}
 PACE = "--token-delay 0.01 --prefill-delay 0.15"
 SHORT = {"requests": 4, "prompt_tokens": 32, "max_tokens": 8}
 # One launch against one has to be up to ten times slower still where other programs, such as tests, take the CPUs.
-AS_IF_ALONE = patched_hotfire("import hotfire.trial.watch.neighbours as n; n.Neighbours.cpu_share = lambda _: 0")
+AS_IF_ALONE = patched_hotfire("import hotfire.backends.watch.neighbours as n; n.Neighbours.cpu_share = lambda _: 0")
 
 
 def speed(cell):
@@ -78,7 +78,7 @@ def test_slow_only_in_a_batch(project):
     assert speed(run.cell("new", concurrency=1))[0] == "pass", run
     message = speed(run.cell("new", concurrency=4))[1]
     assert "decoding is" in message
-    assert "launches each), only above 1 stream." in message
+    assert message.endswith(". It shows only above 1 stream")
     assert "running again since new looks slow (extra start 2 of at most 20)" in run.stderr
 
 

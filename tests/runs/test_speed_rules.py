@@ -5,9 +5,9 @@ import itertools
 import pytest
 from msgspec.structs import replace
 
-from hotfire.judge.chance import t_quantile
-from hotfire.judge.speed.caps import judge_caps
-from hotfire.judge.speed.comparison import judge_slowdown
+from hotfire.common.chance import t_quantile
+from hotfire.features.speed.caps import judge_caps
+from hotfire.features.speed.comparison import judge_slowdown
 from hotfire.records.load import Latency, Timing
 from hotfire.records.speed import Relaunch, Round
 from tests.speed_simulation import (

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 import requests
 
-from hotfire.errors import RunnerError, UserError
+from hotfire.common.errors import RunnerError, UserError
 from hotfire.sources.published import ANY_VERSION, published_between
 from hotfire.sources.registry import list_tags
 from tests.matrix.planning import cells_of

@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from hotfire.judge.results import CheckResult
-from hotfire.judge.same_failure import Sought, Symptom
+from hotfire.common.vocabulary import Cause, Verdict
+from hotfire.decision.same_failure import Sought, Symptom
+from hotfire.records.results import CheckResult
 from hotfire.run.stored import StoredRun
-from hotfire.vocabulary import Cause, Verdict
 from tests.project import DATA
 
 CELLS = StoredRun.open(DATA / "results-format-1").results().cells

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import requests
 
-from hotfire.host.launch.process import free_port
+from hotfire.backends.process import free_port
 from tests.project import ENGINE, wait_until
 
 

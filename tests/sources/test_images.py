@@ -9,9 +9,9 @@ import subprocess
 import docker
 import pytest
 
-from hotfire.files import fingerprint
+from hotfire.backends.docker.container import gpu_options
+from hotfire.common.files import fingerprint
 from hotfire.host.gpus.nvml import Gpu
-from hotfire.host.launch.container import gpu_options
 from hotfire.host.runner_profile import Runner
 from hotfire.sources.image import pull_image
 from tests.project import MIB, scenarios, wait_until

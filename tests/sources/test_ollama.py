@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from hotfire.host.launch.process import free_port
+from hotfire.backends.process import free_port
+from hotfire.launch.ollama_pull import with_pulled_model
 from hotfire.load.control import call
 from hotfire.load.target import Target
 from hotfire.matrix.command import CommandTemplate
@@ -17,7 +18,6 @@ from hotfire.sources.ollama_store import add_model
 from hotfire.sources.prepare import Prepared
 from hotfire.sources.source import Source
 from hotfire.sources.weights import Weights
-from hotfire.trial.ollama_pull import with_pulled_model
 from tests.matrix.planning import cells_of
 from tests.project import wait_until
 from tests.sources.services import as_ollamas_library, registry

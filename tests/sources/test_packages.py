@@ -10,10 +10,10 @@ import psutil
 import pytest
 from msgspec import to_builtins
 
+from hotfire.common.errors import RunnerError
 from hotfire.engines.catalog import load_profile
-from hotfire.errors import RunnerError
 from hotfire.sources import conda
-from hotfire.sources.pip import Order, run_pip
+from hotfire.sources.pip import PipInstall, run_pip
 from tests.project import DOUBLE, alive, wait_until
 from tests.sources.services import QuietFiles, hub, make_wheel, serving_files, serving_http
 
@@ -155,7 +155,7 @@ def test_a_python_without_pip_gets_one(project, tmp_path):
         done = subprocess.run([tmp_path / "bin/python", *arguments], capture_output=True, text=True)
         return done.returncode, done.stdout + done.stderr
 
-    Order((), (), (), None).upgrade_pip(python)
+    PipInstall((), (), (), None).upgrade_pip(python)
     assert python(["-m", "pip", "--version"])[0] == 0
 
 

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from hotfire.errors import UserError
-from hotfire.files import fingerprint
+from hotfire.common.errors import UserError
+from hotfire.common.files import fingerprint
 from hotfire.traffic import store
 from hotfire.traffic.describe import describe_traffic
 from hotfire.traffic.entry import plain_text, user_says

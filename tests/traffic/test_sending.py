@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 from hotfire.load.pacing import due_times
 from hotfire.matrix.settings import Workload
 from hotfire.traffic.entry import plain_text, user_says

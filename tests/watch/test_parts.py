@@ -9,16 +9,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hotfire.backends.log import EngineLog
+from hotfire.backends.watch import memory
+from hotfire.backends.watch.gauges import parse_gauges
+from hotfire.backends.watch.neighbours import Neighbours
+from hotfire.backends.watch.timeline import MOST_POINTS, TimelineBuilder
+from hotfire.common.redaction import Redactor
 from hotfire.engines.catalog import load_profile
+from hotfire.features.memory.leak import fit_growth
+from hotfire.host.cgroup import CgroupMeter, memory_cgroup
 from hotfire.host.gpus.nvml import HARDWARE_SLOWDOWN, Gpu
-from hotfire.host.launch.cgroup import CgroupMeter, memory_cgroup
-from hotfire.host.launch.log import EngineLog
-from hotfire.judge.leak import fit_growth
-from hotfire.redaction import Redactor
-from hotfire.trial.watch import memory
-from hotfire.trial.watch.gauges import parse_gauges
-from hotfire.trial.watch.neighbours import Neighbours
-from hotfire.trial.watch.timeline import MOST_POINTS, TimelineBuilder
 from tests.project import DATA, MIB, wait_until
 
 
@@ -119,11 +119,11 @@ def test_a_secret_is_masked_however_the_output_is_split(tmp_path, size, padding)
 
 @pytest.mark.parametrize(("surveys", "is_throttled"), [([1, 0, 1, 0], False), ([1, 1, 1], True)])
 def test_a_hardware_slowdown_counts_only_if_it_lasts(monkeypatch, surveys, is_throttled):
-    monkeypatch.setattr(memory, "StrangerWatch", lambda gpu: None)
+    monkeypatch.setattr(memory, "OtherProcessWatch", lambda gpu: None)
     monkeypatch.setattr(memory, "XidListener", lambda gpu: None)
     monkeypatch.setattr(memory, "time", SimpleNamespace(monotonic=itertools.count(1, 0.3).__next__))
     readings = ({HARDWARE_SLOWDOWN} if is_slowed else set() for is_slowed in surveys)
-    card = memory.CardWatch(SimpleNamespace(memory=lambda: None, throttles=readings.__next__), 0)
+    card = memory.GpuWatch(SimpleNamespace(memory=lambda: None, throttles=readings.__next__), 0)
     for _ in surveys:
         card.look_for_throttles()
     assert bool(card.throttles) is is_throttled

@@ -9,8 +9,8 @@ import sys
 import psutil
 import pytest
 
-from hotfire.files import read_small
-from hotfire.host.launch import tree
+from hotfire.common.files import read_small
+from hotfire.host import tree
 from tests.project import MIB, wait_until
 
 SHARERS = """

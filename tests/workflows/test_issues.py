@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from hotfire.commands.ci import investigate
-from hotfire.commands.ci.comment import sync_comment
-from hotfire.commands.ci.issues import sync_issues
-from hotfire.commands.ci.night import Night
-from hotfire.errors import RunnerError
-from hotfire.github.api import Api
+from hotfire.common.errors import RunnerError
+from hotfire.nightly import investigate
+from hotfire.nightly.comment import sync_comment
+from hotfire.nightly.github.api import Api
+from hotfire.nightly.issues import sync_issues
+from hotfire.nightly.night import Night
 from tests.doubles.github import REPOSITORY, TOKEN, github
 from tests.history.nights import write_nights
 from tests.matrix.planning import cells_of

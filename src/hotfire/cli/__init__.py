@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import click
 
-from hotfire import __version__, interruption
+from hotfire import __version__
 from hotfire.cli import (
     bisect,
     ci,
@@ -24,8 +24,9 @@ from hotfire.cli import (
     schema,
 )
 from hotfire.cli.streams import forgive_closed_streams
-from hotfire.errors import RunnerError, UserError
-from hotfire.vocabulary import ExitCode
+from hotfire.common import interruption
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.vocabulary import ExitCode
 
 
 @click.group(
@@ -58,8 +59,8 @@ def hotfire() -> None:
 
 
 def _give_up(message: str, code: ExitCode) -> NoReturn:
-    from hotfire.redaction import Redactor
-    from hotfire.text import inert
+    from hotfire.common.redaction import Redactor
+    from hotfire.common.text import inert
 
     click.echo(inert(Redactor().text(message)), err=True)
     sys.exit(code)
@@ -84,8 +85,8 @@ def main() -> NoReturn:
     except (KeyboardInterrupt, click.Abort):
         _give_up("interrupted", ExitCode.INTERRUPTED)
     except Exception as error:
-        from hotfire.debug import show_where
-        from hotfire.redaction import Redactor
+        from hotfire.common.debug import show_where
+        from hotfire.common.redaction import Redactor
 
         show_where(error, Redactor())
         advice = "check the disk and permissions" if isinstance(error, OSError) else "please report this"

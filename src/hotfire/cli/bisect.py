@@ -4,8 +4,8 @@ from typing import Any
 import click
 
 from hotfire.cli.options import from_run_option, json_option, search_options
-from hotfire.errors import UserError
-from hotfire.vocabulary import ExitCode
+from hotfire.common.errors import UserError
+from hotfire.common.vocabulary import ExitCode
 
 
 @click.command()
@@ -43,15 +43,15 @@ def bisect(
     from hotfire.commands.bisect.candidates import find_candidates
     from hotfire.commands.bisect.regression import Method, Regression
     from hotfire.commands.search_trials import open_trials
+    from hotfire.common.typed_yaml.words import split_command
     from hotfire.report.progress import showing_progress
     from hotfire.sources.commits import Commits
-    from hotfire.typed_yaml.words import split_words
 
     if build and not repo:
         raise UserError("--build needs --repo")
     search = search_from(**shared)
     try:
-        commits = Commits(repo, split_words(build or "")) if repo else None
+        commits = Commits(repo, split_command(build or "")) if repo else None
     except ValueError as error:
         raise UserError(f"--build: {error}") from None
     if commits:

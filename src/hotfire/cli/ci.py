@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _results = click.option("--results", type=_FOLDER, required=True, metavar="DIR", help="Of this workflow run.")
@@ -21,14 +21,14 @@ def ci() -> None:
 
 
 def _show(lines: Iterable[str]) -> None:
-    from hotfire.text import inert
+    from hotfire.common.text import inert
 
     for line in lines:
         click.echo(inert(line))
 
 
 def _link() -> str:
-    from hotfire.github.api import from_actions
+    from hotfire.nightly.github.api import from_actions
 
     return "{}/{}/actions/runs/{}".format(
         *map(from_actions, ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"))
@@ -39,7 +39,7 @@ def _link() -> str:
 @_history
 def fetch(history: Path) -> None:
     """Check out the earlier nights from the branch hotfire-history."""
-    from hotfire.github.branch import HistoryBranch
+    from hotfire.nightly.github.branch import HistoryBranch
 
     HistoryBranch(history).fetch()
 
@@ -52,9 +52,9 @@ def fetch(history: Path) -> None:
 @click.option("--budget", default="2h", show_default=True, metavar="TIME", help="For all searches together.")
 def investigate(matrix: str, results: Path, history: Path, searches: Path, budget: str) -> None:
     """Bisect and explain each failure that is new tonight."""
-    from hotfire.commands.ci.investigate import investigate
-    from hotfire.commands.ci.night import Night
-    from hotfire.units import parse_time
+    from hotfire.common.units import parse_time
+    from hotfire.nightly.investigate import investigate
+    from hotfire.nightly.night import Night
 
     try:
         budget_s = parse_time(budget)
@@ -69,11 +69,11 @@ def investigate(matrix: str, results: Path, history: Path, searches: Path, budge
 @_searches
 def record(results: Path, history: Path, searches: Path) -> None:
     """Add tonight to the history, and open, update or close its issues."""
-    from hotfire.commands.ci.issues import sync_issues
-    from hotfire.commands.ci.night import Night
-    from hotfire.files import slug
-    from hotfire.github.api import Api
-    from hotfire.github.branch import HistoryBranch
+    from hotfire.common.files import slug
+    from hotfire.nightly.github.api import Api
+    from hotfire.nightly.github.branch import HistoryBranch
+    from hotfire.nightly.issues import sync_issues
+    from hotfire.nightly.night import Night
 
     branch = HistoryBranch(history)
     branch.fetch()
@@ -87,8 +87,8 @@ def record(results: Path, history: Path, searches: Path) -> None:
 @_results
 def comment(results: Path) -> None:
     """Put the verdict in one comment on the branch's pull request."""
-    from hotfire.commands.ci.comment import sync_comment
-    from hotfire.github.api import Api
+    from hotfire.nightly.comment import sync_comment
+    from hotfire.nightly.github.api import Api
 
     _show(sync_comment(Api(), results, _link()))
 

@@ -3,7 +3,7 @@ from typing import IO
 import click
 
 from hotfire.cli.options import json_option, print_json
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 
 
 @click.command()
@@ -12,9 +12,9 @@ from hotfire.errors import UserError
 @json_option
 def diagnose(log: IO[bytes], engine: str | None, as_json: bool) -> None:
     """Explain any engine's log. LOG is a file, or - for a pipe."""
+    from hotfire.common.redaction import Redactor
     from hotfire.diagnosis.log_file import diagnose
     from hotfire.engines.catalog import load_profile
-    from hotfire.redaction import Redactor
     from hotfire.report.diagnosis import diagnosis_as_text
 
     if log.isatty():

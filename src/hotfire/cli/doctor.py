@@ -1,7 +1,7 @@
 import click
 
 from hotfire.cli.options import matrix_options, runner_option
-from hotfire.vocabulary import ExitCode
+from hotfire.common.vocabulary import ExitCode
 
 
 @click.command()

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from hotfire.cli.options import from_run_option, json_option, search_options
-from hotfire.vocabulary import ExitCode
+from hotfire.common.vocabulary import ExitCode
 
 MOST_TRIALS = 50
 
@@ -20,8 +20,8 @@ MOST_TRIALS = 50
 def explain(good: str | None, bad: str | None, max_trials: int, as_json: bool, **shared: Any) -> int:
     """Find what changed, a workaround and the smallest load. Exits 0 if the failure showed, and otherwise 125."""
     from hotfire.cli.searching import conclude, say, search_from
+    from hotfire.commands.explain.budget import TrialBudget
     from hotfire.commands.explain.explanation import Explanation, cells_to_explain
-    from hotfire.commands.explain.lab import Lab
     from hotfire.commands.search_trials import open_trials
     from hotfire.matrix.secrets import redactor_for
     from hotfire.report.progress import showing_progress
@@ -30,7 +30,7 @@ def explain(good: str | None, bad: str | None, max_trials: int, as_json: bool, *
     cells = cells_to_explain(search, good, bad)
     mask = redactor_for(cells).text
     with open_trials(search, "explain.json", showing_progress) as trials:
-        result = Explanation(Lab(search, trials, max_trials, lambda text: say(mask(text))), cells).find()
+        result = Explanation(TrialBudget(search, trials, max_trials, lambda text: say(mask(text))), cells).find()
         conclude(search, cells, "explain.json", result, as_json)
     if result.interrupted:
         return ExitCode.INTERRUPTED

@@ -13,10 +13,10 @@ def history(folders: tuple[Path, ...], out: Path, as_json: bool) -> None:
     """Plot many runs over time, and find steps, slow creep and flaky failures."""
     import msgspec
 
-    from hotfire.commands.history import write_history
+    from hotfire.common.text import inert
+    from hotfire.nightly.history.page import finding_lines, headline, history_as_markdown
+    from hotfire.nightly.history.write import write_history
     from hotfire.report import actions
-    from hotfire.report.history import finding_lines, headline, history_as_markdown
-    from hotfire.text import inert
 
     findings = write_history(folders, out)
     actions.add_summary(history_as_markdown(findings))

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from hotfire.cli.options import json_option, search_options
-from hotfire.vocabulary import ExitCode
+from hotfire.common.vocabulary import ExitCode
 
 
 @click.command()
@@ -16,13 +16,13 @@ from hotfire.vocabulary import ExitCode
 def limit(vary: str, start: str, end: str, resolution: str | None, as_json: bool, **shared: Any) -> int:
     """Find the edge of what each version holds. Exits 125 if one could not be settled."""
     from hotfire.cli.searching import conclude, say, search_from
-    from hotfire.commands.limit import Limits, Scale
+    from hotfire.commands.limit import LimitSearch, Scale
     from hotfire.commands.search_trials import open_trials
     from hotfire.records.searches import LimitResult
     from hotfire.report.progress import showing_progress
 
     search = search_from(**shared)
-    edges = Limits(search, vary, Scale.parse(start, end, resolution))
+    edges = LimitSearch(search, vary, Scale.parse(start, end, resolution))
     with open_trials(search, "limit.json", showing_progress) as trials:
         limits = tuple(edges.find(trials, say))
         conclude(search, search.cells(), "limit.json", LimitResult(axis=vary, limits=limits), as_json)

@@ -3,7 +3,7 @@ import os
 import click
 
 from hotfire.cli.options import json_option, print_json
-from hotfire.vocabulary import ExitCode
+from hotfire.common.vocabulary import ExitCode
 
 
 @click.command()
@@ -59,8 +59,8 @@ def load(
     import msgspec
 
     from hotfire.commands.load import load_server, read_options
+    from hotfire.common.redaction import Redactor
     from hotfire.load.target import Target
-    from hotfire.redaction import Redactor
     from hotfire.report.load import load_as_text
 
     api_key = api_key or os.environ.get("HOTFIRE_API_KEY") or os.environ.get("OPENAI_API_KEY")

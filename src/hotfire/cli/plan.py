@@ -32,17 +32,17 @@ def plan(
     """Show the cells and their commands. Starts nothing."""
     import msgspec
 
+    from hotfire.common.text import inert
     from hotfire.host.runner_profile import load_runner
     from hotfire.load.prompt_file import describe_files
     from hotfire.matrix.plan import plan
     from hotfire.report.plan import plan_as_json, plan_as_text
-    from hotfire.run.launches import healthy_starts
-    from hotfire.run.preflight import check_probes
+    from hotfire.run.loop import healthy_starts
+    from hotfire.run.preflight import check_feature_settings
     from hotfire.run.shards import job_matrix
-    from hotfire.text import inert
 
     cells = plan(matrices, versions=versions, sets=sets, only=only, to_run=True, against=against)
-    check_probes(cells)
+    check_feature_settings(cells)
     files = describe_files(cells)
     for doubt in dict.fromkeys(doubt for cell in cells for doubt in cell.doubts):
         click.echo(inert(f"warning: {doubt}"), err=True)

@@ -25,7 +25,7 @@ def report(
     """Merge results folders, judge their records again, and write the reports. Starts nothing."""
     from hotfire.cli.showing import show
     from hotfire.commands.report import merge
-    from hotfire.judge.verdicts import Policy
+    from hotfire.decision.verdicts import Policy
     from hotfire.run.lifecycle import DEFAULT_OUT
 
     in_place = len(folders) == 1 and (folders[0] / "plan.json").exists()

@@ -12,7 +12,7 @@ import click
 def repro(folder: Path, cell: str | None, out: Path | None) -> None:
     """Write a reproduction that needs no hotfire, with the text of an issue. Default: the first new failure."""
     from hotfire.commands.repro.choose import reproduce
-    from hotfire.text import inert
+    from hotfire.common.text import inert
 
     written = reproduce(folder, cell, out)
     others = f"\nAlso failed: {', '.join(written.also_failed[:10])}" if written.also_failed else ""

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from hotfire.cli import options
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 
 
 @click.command()
@@ -52,10 +52,10 @@ def run(
     # Slow to import, so a mistake in the matrix is shown first.
     from hotfire.cli.showing import show
     from hotfire.commands.run import RunOptions, run_cells
-    from hotfire.judge.verdicts import Policy
+    from hotfire.common.text import inert
+    from hotfire.decision.verdicts import Policy
     from hotfire.report.plan import announcements
     from hotfire.report.progress import showing_progress
-    from hotfire.text import inert
 
     for line in announcements(planned):
         click.echo(inert(line), err=True)

@@ -9,17 +9,17 @@ import msgspec
 
 from hotfire.cli.options import print_json, split_names
 from hotfire.commands.search_trials import Search, write_answer
+from hotfire.common.redaction import Redactor
+from hotfire.common.text import inert
 from hotfire.host.runner_profile import choose_runner
 from hotfire.matrix.cell import Cell
 from hotfire.records.searches import ExplainResult, Found
-from hotfire.redaction import Redactor
 from hotfire.report import actions
 from hotfire.report.console import console, plain
 from hotfire.report.markdown import search_as_markdown
 from hotfire.report.searches import search_lines
 from hotfire.report.terminal import near
 from hotfire.run.stored import StoredRun
-from hotfire.text import inert
 
 
 def say(text: str) -> None:

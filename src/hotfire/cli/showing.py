@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from hotfire.judge.results import Results
 from hotfire.matrix.cell import Cell
+from hotfire.records.results import Results
 from hotfire.report import actions
 from hotfire.report.console import console
 from hotfire.report.markdown import run_as_markdown

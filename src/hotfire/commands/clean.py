@@ -5,10 +5,9 @@ from contextlib import suppress
 
 import docker.errors
 
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir
-from hotfire.host import daemon, locks
-from hotfire.host.launch import leftovers, owner
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir
+from hotfire.host import daemon, leftovers, locks, owner
 from hotfire.host.runner_profile import choose_runner
 from hotfire.sources.overlay import REPOSITORY, overlay_label
 

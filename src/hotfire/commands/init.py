@@ -7,15 +7,15 @@ from pathlib import Path
 
 import yaml
 
+from hotfire.common.errors import UserError
+from hotfire.common.files import beside, bundled
+from hotfire.common.text import suggest
 from hotfire.deployment.server import read_server
 from hotfire.deployment.tree import Tree
 from hotfire.engines.catalog import engine_names
-from hotfire.errors import UserError
-from hotfire.files import beside, bundled
 from hotfire.matrix.inputs import all_inputs
 from hotfire.matrix.plan import plan
 from hotfire.matrix.schema import schema_text
-from hotfire.text import suggest
 
 _HEAD = "# yaml-language-server: $schema=hotfire.schema.json\n"
 _ORDER = "# The oldest version comes first: the others are compared with it.\n"

@@ -7,15 +7,15 @@ from decimal import Decimal, InvalidOperation
 
 from msgspec.structs import replace
 
-from hotfire.commands.search_trials import Search, Trials
-from hotfire.errors import UserError
-from hotfire.judge.same_failure import Sought
+from hotfire.commands.search_trials import Search, SearchTrials
+from hotfire.common.errors import UserError
+from hotfire.common.text import suggest
+from hotfire.common.vocabulary import Verdict
+from hotfire.decision.same_failure import Sought
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.settings import Probes, Workload
 from hotfire.records.searches import Attempt, Limit
 from hotfire.search import Edge, find_edge
-from hotfire.text import suggest
-from hotfire.vocabulary import Verdict
 
 _MOST_STEPS = 10**15
 _LENGTHS = ("prompt_tokens", "max_tokens")
@@ -61,7 +61,7 @@ def _number(flag: str, text: str) -> Decimal:
     raise UserError(f'{flag} {text}: give a plain number; a unit belongs in the matrix, as in memory: "{{cap}}MiB"')
 
 
-class Limits:
+class LimitSearch:
     def __init__(self, search: Search, axis: str, scale: Scale) -> None:
         self._search = search
         self._scale = scale
@@ -93,11 +93,11 @@ class Limits:
     def _others(self, cell: Cell) -> dict[str, str]:
         return {axis: value for axis, value in cell.axes.items() if axis != self._axis}
 
-    def find(self, trials: Trials, say: Callable[[str], None]) -> Iterator[Limit]:
+    def find(self, trials: SearchTrials, say: Callable[[str], None]) -> Iterator[Limit]:
         for subject in self._subjects:
             yield self._find_one(subject, trials, say)
 
-    def _find_one(self, subject: Cell, trials: Trials, say: Callable[[str], None]) -> Limit:
+    def _find_one(self, subject: Cell, trials: SearchTrials, say: Callable[[str], None]) -> Limit:
         history: list[Attempt] = []
         others = self._others(subject)
         row = ", ".join(

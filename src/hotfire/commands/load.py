@@ -6,9 +6,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.redaction import Redactor
+from hotfire.common.typed_yaml.convert import convert
+from hotfire.common.typed_yaml.nodes import Node, Place, Problems
+from hotfire.common.typed_yaml.read import parse_documents
 from hotfire.engines.catalog import load_profile
 from hotfire.engines.profile import Profile
-from hotfire.errors import RunnerError, UserError
 from hotfire.load import control
 from hotfire.load.client import Client
 from hotfire.load.driver import allow_open_files
@@ -16,10 +20,6 @@ from hotfire.load.prompt_file import with_its_endpoint
 from hotfire.load.target import Target
 from hotfire.matrix.settings import OPEN_LOOP_CONCURRENCY, Timeouts, Workload
 from hotfire.records.load import Fault, LoadResult
-from hotfire.redaction import Redactor
-from hotfire.typed_yaml.convert import convert
-from hotfire.typed_yaml.nodes import Node, Place, Problems
-from hotfire.typed_yaml.read import parse_documents
 
 
 class Options(NamedTuple):

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hotfire.common.progress import Follow
+from hotfire.decision.verdicts import Policy
 from hotfire.host.runner_profile import Runner
-from hotfire.judge.results import Results
-from hotfire.judge.verdicts import Policy
 from hotfire.matrix.cell import Cell
-from hotfire.progress import Follow
 from hotfire.pytest_bridge.invoke import Selection, run_checks
+from hotfire.records.results import Results
 from hotfire.run.lifecycle import open_run
 from hotfire.run.schedule import automatic_workers
 from hotfire.run.shards import cells_of_shard
@@ -49,7 +49,7 @@ def run_cells(planned: Sequence[Cell], options: RunOptions, follow: Follow) -> t
         resume=options.resume,
         elsewhere=elsewhere,
         on_open=stored.hand_over if stored else None,
-    ) as order:
+    ) as run:
         workers = automatic_workers(cells, options.runner) if options.workers is None else min(options.workers, trials)
-        with follow(order.context.progress, trials):
-            return run_checks(order, Selection(options.checks, options.keyword, workers)), cells
+        with follow(run.context.progress, trials):
+            return run_checks(run, Selection(options.checks, options.keyword, workers)), cells

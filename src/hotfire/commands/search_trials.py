@@ -11,16 +11,16 @@ from pathlib import Path
 
 import msgspec
 
-from hotfire.files import slug, write_atomically
+from hotfire.common.files import slug, write_atomically
+from hotfire.common.progress import Follow
+from hotfire.decision.verdicts import Policy
 from hotfire.host.runner_profile import Runner
-from hotfire.judge.results import CellResult, Results
-from hotfire.judge.verdicts import Policy
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.plan import plan
 from hotfire.matrix.secrets import redactor_for
-from hotfire.progress import Follow
 from hotfire.pytest_bridge.invoke import Selection, run_checks
 from hotfire.records.folder import ResultsFolder
+from hotfire.records.results import CellResult, Results
 from hotfire.records.searches import Found
 from hotfire.report.markdown import search_as_markdown
 from hotfire.report.page import search_page
@@ -87,7 +87,7 @@ def _key(assignment: str) -> str:
 
 
 @dataclass(frozen=True)
-class Tried:
+class FinishedTrial:
     results: Results
     folder: ResultsFolder
     # The folder, as a path inside the search's own.
@@ -97,13 +97,13 @@ class Tried:
         return next(result for result in self.results.cells if result.id == cell.id)
 
 
-class Trials:
+class SearchTrials:
     def __init__(self, search: Search, follow: Follow) -> None:
         self._search = search
         self._follow = follow
         self._attempts: Counter[str] = Counter()
 
-    def run(self, name: str, cells: Sequence[Cell], baselines_from: Tried | None = None) -> Tried:
+    def run(self, name: str, cells: Sequence[Cell], baselines_from: FinishedTrial | None = None) -> FinishedTrial:
         """The first trial of a search takes what it can from the search's earlier run."""
         earlier_run = None if self._attempts else self._search.earlier_run
         self._attempts[name] += 1
@@ -113,15 +113,15 @@ class Trials:
             _copy_baselines(cells, baselines_from.folder, folder)
         policy = Policy(strict=True, fail_on=self._search.fail_on)
         with (
-            open_run(cells, folder.path, self._search.runner, policy, resume=True) as order,
-            self._follow(order.context.progress, None),
+            open_run(cells, folder.path, self._search.runner, policy, resume=True) as run,
+            self._follow(run.context.progress, None),
         ):
             if earlier_run:
-                earlier_run.offer(cells, order.context)
-            results = run_checks(order, Selection(self._search.checks))
+                earlier_run.offer(cells, run.context)
+            results = run_checks(run, Selection(self._search.checks))
         if results.interrupted:
             raise KeyboardInterrupt
-        return Tried(results, folder, place)
+        return FinishedTrial(results, folder, place)
 
 
 def _copy_baselines(cells: Sequence[Cell], source: ResultsFolder, target: ResultsFolder) -> None:
@@ -139,7 +139,7 @@ class _Ending(msgspec.Struct):
 
 
 @contextmanager
-def open_trials(search: Search, summary: str, follow: Follow) -> Iterator[Trials]:
+def open_trials(search: Search, summary: str, follow: Follow) -> Iterator[SearchTrials]:
     """Takes hold of a search's folder.
 
     A search that was interrupted or ran out of budget goes on. One that came to its end is set aside.
@@ -150,7 +150,7 @@ def open_trials(search: Search, summary: str, follow: Follow) -> Iterator[Trials
         with suppress(OSError, msgspec.DecodeError):
             finished = msgspec.json.decode((folder.path / summary).read_bytes(), type=_Ending).finished
         folder.set_aside(also=(summary, "trials") if finished and not search.resume else (summary,))
-        yield Trials(search, follow)
+        yield SearchTrials(search, follow)
 
 
 def write_answer(search: Search, cells: Sequence[Cell], name: str, result: Found) -> Found:

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
+from hotfire.common.vocabulary import worst
 from hotfire.decision.decide import decide
-from hotfire.judge.notes import notes
-from hotfire.judge.outcome import CheckOutcome
-from hotfire.judge.results import Results
-from hotfire.judge.verdicts import Policy, judge_cells
+from hotfire.decision.notes import notes
+from hotfire.decision.outcome import CheckOutcome
+from hotfire.decision.verdicts import Policy, judge_cells
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import ResultsFolder, Trial
 from hotfire.records.record import Record
-from hotfire.vocabulary import worst
+from hotfire.records.results import Results
 
 
 def conclude(

@@ -6,14 +6,14 @@ Each version gets a headline, and the gravest headline is the exit code. So the 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from hotfire.common.vocabulary import ExitCode, Verdict
 from hotfire.decision import headlines
+from hotfire.decision.same_failure import Sought, Symptom
+from hotfire.decision.verdicts import Policy, known_reason
 from hotfire.decision.version import JudgedCell, JudgedVersion, deciding_versions
-from hotfire.judge.results import CellResult, Headline
-from hotfire.judge.same_failure import Sought, Symptom
-from hotfire.judge.verdicts import Policy, excuse
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.sameness import launch_text
-from hotfire.vocabulary import ExitCode, Verdict
+from hotfire.records.results import CellResult, Headline
 
 _EXIT_CODES = {Verdict.PASS: ExitCode.PASSED, Verdict.UNKNOWN: ExitCode.UNTESTED, Verdict.FAIL: ExitCode.FAILED}
 _INTERRUPTED = "the run was interrupted; go on with --resume"
@@ -72,7 +72,7 @@ def _fails_as_sought(cell: JudgedCell, policy: Policy) -> bool:
     sought = Sought(policy.fail_on)
     for name, check in cell.result.checks_that_are(Verdict.FAIL).items():
         for cause in () if check.known else check.causes or (cell.result.cause,):
-            if excuse(cell.planned, name, cause, policy) is None and sought.matches(Symptom(name, cause)):
+            if known_reason(cell.planned, name, cause, policy) is None and sought.matches(Symptom(name, cause)):
                 return True
     return False
 

@@ -1,12 +1,12 @@
 """The words of each answer that a version can get."""
 
+from hotfire.common.text import counted, excerpt, in_a_row
+from hotfire.common.vocabulary import Verdict
 from hotfire.decision.reach import reach_of
 from hotfire.decision.settings import with_its_settings
 from hotfire.decision.version import JudgedVersion
-from hotfire.decision.wording import Wrong, failures_of, words_for, wrongs_of
-from hotfire.judge.results import CellResult, Headline
-from hotfire.text import counted, excerpt, in_a_row
-from hotfire.vocabulary import Verdict
+from hotfire.decision.wording import Defect, defects_of, failures_of, words_for
+from hotfire.records.results import CellResult, Headline
 
 _LONGEST_DOUBT = 600
 
@@ -70,34 +70,37 @@ def _excused_topics(version: JudgedVersion) -> str:
 
 
 def _baseline_fault(version: JudgedVersion) -> str:
-    wrongs = (
-        wrong for cell, baseline in version.pairs if cell.result.excused_checks for wrong in wrongs_of(baseline.result)
+    defects = (
+        defect
+        for cell, baseline in version.pairs
+        if cell.result.excused_checks
+        for defect in defects_of(baseline.result)
     )
-    return min(wrongs, default=Wrong(0, "fails in the probes")).phrase
+    return min(defects, default=Defect(0, "fails in the probes")).phrase
 
 
 def _what_is_wrong(version: JudgedVersion, *, known: bool) -> str:
     """A sentence on its gravest fault, and one on the others."""
-    showing: dict[Wrong, list[CellResult]] = {}
+    showing: dict[Defect, list[CellResult]] = {}
     for result in version.results:
-        for wrong in wrongs_of(result, known=known):
-            showing.setdefault(wrong, []).append(result)
+        for defect in defects_of(result, known=known):
+            showing.setdefault(defect, []).append(result)
     gravest, *others = sorted(showing)
     sentence = _gravest_sentence(version, gravest, showing[gravest])
-    also = in_a_row(wrong.phrase for wrong in others if wrong.phrase != gravest.phrase)
+    also = in_a_row(defect.phrase for defect in others if defect.phrase != gravest.phrase)
     return f"{sentence} It also {also}." if also else sentence
 
 
-def _gravest_sentence(version: JudgedVersion, wrong: Wrong, showing: list[CellResult]) -> str:
+def _gravest_sentence(version: JudgedVersion, defect: Defect, showing: list[CellResult]) -> str:
     where, name = _where(version, showing), version.baseline_name
     baselines = [version.baselines[result.id].result for result in showing if result.id in version.baselines]
-    if wrong.worse and baselines:
-        return f"it {wrong.worse.format(baseline=name)}{where}."
-    if baselines and all(wrong.phrase in failures_of(baseline) for baseline in baselines):
-        return f"it {wrong.phrase}{where}, and so does {name}."
+    if defect.worse and baselines:
+        return f"it {defect.worse.format(baseline=name)}{where}."
+    if baselines and all(defect.phrase in failures_of(baseline) for baseline in baselines):
+        return f"it {defect.phrase}{where}, and so does {name}."
     if baselines and all(baseline.verdict is Verdict.PASS for baseline in baselines):
-        return f"it {wrong.phrase}{where}, and {name} does not."
-    return f"it {wrong.phrase}{where}."
+        return f"it {defect.phrase}{where}, and {name} does not."
+    return f"it {defect.phrase}{where}."
 
 
 def _where(version: JudgedVersion, showing: list[CellResult]) -> str:

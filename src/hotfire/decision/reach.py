@@ -1,7 +1,7 @@
 """How far a version's test went, since a pass says nothing of what lies beyond."""
 
+from hotfire.common.text import counted, in_a_row
 from hotfire.decision.version import JudgedVersion
-from hotfire.text import counted, in_a_row
 
 # Each feature that a headline names, with the probes that show it.
 _FEATURES = {

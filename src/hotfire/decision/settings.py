@@ -1,9 +1,8 @@
 """The flags and variables in which a version differs from its baseline. It has passed only with those."""
 
-import re
 import shlex
-from collections.abc import Sequence
 
+from hotfire.common.command_line import flags_in
 from hotfire.decision.version import JudgedVersion
 from hotfire.matrix.cell import Cell
 
@@ -30,18 +29,7 @@ def _settings_of(cell: Cell) -> dict[str, str]:
         if value != cell.version
     }
     from_file = [word for pair in cell.config.items() for word in pair if word]
-    for flag in _flags([*from_file, *cell.settings.args]):
-        name = flag[0].replace("_", "-")
-        settings[name] = f"{settings.get(name, '')} {shlex.join(flag)}".lstrip()
+    for flag in flags_in([*from_file, *cell.settings.args]):
+        shown = shlex.join([flag.spelling, *flag.values])
+        settings[flag.name] = f"{settings.get(flag.name, '')} {shown}".lstrip()
     return settings
-
-
-def _flags(words: Sequence[str]) -> list[list[str]]:
-    """Each flag with its values."""
-    flags: list[list[str]] = []
-    for word in words:
-        if re.match(r"--?[A-Za-z]", word):
-            flags.append(word.split("=", 1))
-        elif flags:
-            flags[-1].append(word)
-    return flags

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hotfire.judge.results import CellResult, CheckResult
+from hotfire.common.text import in_a_row
 from hotfire.matrix.cell import Cell
-from hotfire.text import in_a_row
+from hotfire.records.results import CellResult, CheckResult
 
 
 class JudgedCell(NamedTuple):

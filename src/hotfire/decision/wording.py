@@ -1,15 +1,12 @@
 """Checks and causes in plain words."""
 
-import functools
-from pathlib import Path
+import sys
 from typing import NamedTuple
 
-from msgspec import Struct
-
-from hotfire.judge.results import CellResult, CheckResult
+from hotfire.common.shipped_checks import ShippedCheck, shipped_check
+from hotfire.common.vocabulary import Cause, Verdict
 from hotfire.matrix.cell import KnownFailure
-from hotfire.typed_yaml.read import read_table
-from hotfire.vocabulary import SHIPPED_PREFIX, Cause, Verdict
+from hotfire.records.results import CellResult, CheckResult
 
 _CAUSES = {
     Cause.GPU_OOM: "runs out of GPU memory",
@@ -24,15 +21,7 @@ _CAUSES = {
 }
 
 
-class Words(Struct, frozen=True):
-    topic: str
-    failure: str
-    fix: str = ""
-    worse: str = ""
-    kinds: dict[str, str] = {}
-
-
-class Wrong(NamedTuple):
+class Defect(NamedTuple):
     """One thing that a version does wrong. These sort with the gravest first."""
 
     rank: int
@@ -42,16 +31,13 @@ class Wrong(NamedTuple):
     worse: str = ""
 
 
-@functools.cache
-def _table() -> dict[str, Words]:
-    return read_table(Path(__file__).with_name("checks.yaml"), dict[str, Words])
+def words_for(check: str) -> ShippedCheck:
+    """Also for a check of the user's, which ranks last."""
+    own = ShippedCheck(rank=sys.maxsize, topic=f"your check {check}", failure=f"fails your check {check}")
+    return shipped_check(check) or own
 
 
-def words_for(check: str) -> Words:
-    return _table().get(check.removeprefix(SHIPPED_PREFIX)) or Words(f"your check {check}", f"fails your check {check}")
-
-
-def wrongs_of(cell: CellResult, *, known: bool | None = None) -> list[Wrong]:
+def defects_of(cell: CellResult, *, known: bool | None = None) -> list[Defect]:
     """What the cell's failed checks amount to, the gravest first. With `known`, only those that are or are not.
 
     An engine that dies fails several checks, and that is one thing.
@@ -60,20 +46,19 @@ def wrongs_of(cell: CellResult, *, known: bool | None = None) -> list[Wrong]:
     death = KnownFailure(cause=cell.cause)
     found = set()
     for name, check in failed.items():
-        if cell.cause in _CAUSES and death.excuses(name, cell.cause):
-            found.add(Wrong(-1, _CAUSES[cell.cause]))
+        if cell.cause in _CAUSES and death.covers(name, cell.cause):
+            found.add(Defect(-1, _CAUSES[cell.cause]))
         else:
-            found.add(_wrong(name, check))
+            found.add(_defect(name, check))
     return sorted(found)
 
 
-def _wrong(name: str, check: CheckResult) -> Wrong:
-    words, ranks = words_for(name), list(_table().values())
-    rank = ranks.index(words) if words in ranks else len(ranks)
+def _defect(name: str, check: CheckResult) -> Defect:
+    words = words_for(name)
     if check.kind in words.kinds:
-        return Wrong(rank, words.kinds[check.kind])
-    return Wrong(rank, words.failure, words.worse if check.against_baseline else "")
+        return Defect(words.rank, words.kinds[check.kind])
+    return Defect(words.rank, words.failure, words.worse if check.against_baseline else "")
 
 
 def failures_of(cell: CellResult) -> list[str]:
-    return [wrong.phrase for wrong in wrongs_of(cell)]
+    return [defect.phrase for defect in defects_of(cell)]

@@ -1,17 +1,21 @@
 """The services of a compose file."""
 
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-from hotfire.deployment.container import ALL_CARDS, Container, Mount, Need, Outside, is_hub_token
+from hotfire.common.files import beside
+from hotfire.common.redaction.origins import is_harmless
+from hotfire.common.shell_words import split_words
+from hotfire.common.typed_yaml.convert import text_of
+from hotfire.common.typed_yaml.nodes import Node
+from hotfire.deployment.container import ALL_GPUS, Container, Mount, Need, Outside, is_hub_token
 from hotfire.deployment.docker_options import (
     add_device,
     add_mount,
     add_tmpfs,
     add_volume,
-    count_cards,
+    count_gpus,
     docker_size,
     note_accelerator,
     note_port,
@@ -19,10 +23,6 @@ from hotfire.deployment.docker_options import (
 )
 from hotfire.deployment.tree import Tree
 from hotfire.deployment.variables import Variables, of_the_shell
-from hotfire.files import beside
-from hotfire.redaction.origins import is_harmless
-from hotfire.typed_yaml.convert import text_of
-from hotfire.typed_yaml.nodes import Node
 
 _RESOLVE = "give the output of docker compose config in its place"
 
@@ -100,7 +100,7 @@ class _Service:
                 is_list = isinstance(node.value, list)
                 # Or the next flag would be shown as the value of this one.
                 self._variables.marks_unset = True
-                setattr(container, key, list(map(self._text, node.items)) if is_list else _split(self._text(node)))
+                setattr(container, key, list(map(self._text, node.items)) if is_list else split_words(self._text(node)))
             case "environment":
                 self._take_environment(node)
             case "env_file":
@@ -124,14 +124,14 @@ class _Service:
                     self._take(f"{key}.{name}", child)
             case "gpus" | "deploy.resources.reservations.devices":
                 counts = list(map(self._cards, node.items))
-                container.cards = ALL_CARDS if ALL_CARDS in counts else sum(counts)
+                container.cards = ALL_GPUS if ALL_GPUS in counts else sum(counts)
             case "build":
                 container.is_built = True
             case "tmpfs":
                 for item in node.items:
                     add_tmpfs(container, self._text(item))
             case "runtime" if self._text(node) == "nvidia":
-                container.cards = container.cards or ALL_CARDS
+                container.cards = container.cards or ALL_GPUS
             case "runtime":
                 note_accelerator(container, self._text(node))
                 container.left_out.append(key)
@@ -223,8 +223,8 @@ class _Service:
             named = ",".join(map(self._text, ids.items)).split(",")
             note_accelerator(self._container, named[0])
             note_slice(self._container, ",".join(named))
-            return ALL_CARDS if any(each.endswith("all") for each in named) else len(named)
-        return count_cards((self._field(node, "count") or "all") if node.entries else self._text(node))
+            return ALL_GPUS if any(each.endswith("all") for each in named) else len(named)
+        return count_gpus((self._field(node, "count") or "all") if node.entries else self._text(node))
 
 
 def _naming_variables(message: str, used: Mapping[str, Outside]) -> str:
@@ -233,10 +233,3 @@ def _naming_variables(message: str, used: Mapping[str, Outside]) -> str:
         if not is_harmless(name, each.value):
             message = message.replace(each.value, f"${{{name}}}")
     return message
-
-
-def _split(line: str) -> list[str]:
-    try:
-        return shlex.split(line.replace("\xa0", " "))
-    except ValueError:
-        raise ValueError("a quote is never closed; close it, or write the words as a list") from None

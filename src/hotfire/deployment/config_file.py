@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from hotfire.common.typed_yaml.convert import as_json
+from hotfire.common.typed_yaml.nodes import Node, Problems
+from hotfire.common.typed_yaml.read import parse_documents
 from hotfire.deployment.container import Mount
 from hotfire.deployment.tree import Tree
-from hotfire.typed_yaml.convert import as_json
-from hotfire.typed_yaml.nodes import Node, Problems
-from hotfire.typed_yaml.read import parse_documents
 
 
 def words_of_config(document: Node) -> Iterator[list[str]]:

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from hotfire.typed_yaml.nodes import Place
+from hotfire.common.typed_yaml.nodes import Place
 
-ALL_CARDS = -1
+ALL_GPUS = -1
 # What Docker and Kubernetes give a container that asks for nothing.
 USUAL_SHM_BYTES = 64 << 20
 

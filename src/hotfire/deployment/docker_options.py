@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from hotfire.deployment.container import ALL_CARDS, Container, Mount
-from hotfire.files import beside
-from hotfire.units import parse_size
+from hotfire.common.files import beside
+from hotfire.common.units import parse_size
+from hotfire.deployment.container import ALL_GPUS, Container, Mount
 
 _OTHER_ACCELERATORS = re.compile(
     r"^/dev/(kfd|dri|accel|neuron|davinci|apex|hl\d)|^(amd|habana|rocm|ascend)\b"
@@ -19,15 +19,15 @@ def docker_size(text: str) -> int:
     return parse_size(re.sub(r"(?i)(?<=[kmgt])b$", "", text.strip()) + "b" * text.strip().isdecimal())
 
 
-def count_cards(text: str) -> int:
+def count_gpus(text: str) -> int:
     if not re.fullmatch(r"all|-1|\d{1,4}", word := text.strip().lower()):
         raise ValueError(f"{text!r} is not a number of cards; write all, or a number like 2")
-    return ALL_CARDS if word == "all" else int(word)
+    return ALL_GPUS if word == "all" else int(word)
 
 
 def add_device(container: Container, device: str) -> None:
     if device.startswith("nvidia.com/gpu="):
-        container.cards = ALL_CARDS if device.endswith("=all") else max(container.cards, 0) + 1
+        container.cards = ALL_GPUS if device.endswith("=all") else max(container.cards, 0) + 1
         note_slice(container, device.partition("=")[2])
         return
     source = device.partition(":")[0]

@@ -5,24 +5,25 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hotfire.deployment.container import ALL_CARDS, Container, Need, Outside, is_hub_token
+from hotfire.common.command_line import is_flag
+from hotfire.common.errors import UserError
+from hotfire.common.files import beside
+from hotfire.common.typed_yaml.nodes import Place
+from hotfire.deployment.container import ALL_GPUS, Container, Need, Outside, is_hub_token
 from hotfire.deployment.docker_options import (
     add_device,
     add_mount,
     add_tmpfs,
     add_volume,
-    count_cards,
+    count_gpus,
     docker_size,
     note_accelerator,
     note_port,
     note_slice,
 )
-from hotfire.deployment.shell import Line, Script, commands_in
+from hotfire.deployment.shell import Script, ScriptCommand, commands_in
 from hotfire.deployment.tree import Tree
 from hotfire.deployment.variables import Variables, of_the_shell
-from hotfire.errors import UserError
-from hotfire.files import beside
-from hotfire.typed_yaml.nodes import Place
 
 RUN_LINE = re.compile(r"(?m)^[^#:\n]*\b(docker|podman|nerdctl)\s+(container\s+)?run\s")
 _SHORT = {"d": "detach", "i": "interactive", "t": "tty", "P": "publish-all", "q": "quiet"}
@@ -73,7 +74,7 @@ def _options(words: list[str]) -> Iterator[tuple[str, str]]:
         word = words.pop(0)
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")
-            is_switch = name in _SWITCHES or not words or re.match(r"--?[A-Za-z]", words[0])
+            is_switch = name in _SWITCHES or not words or is_flag(words[0])
             yield name, value if equals or is_switch else words.pop(0)
             continue
         for place, letter in enumerate(word[1:], 2):
@@ -84,7 +85,7 @@ def _options(words: list[str]) -> Iterator[tuple[str, str]]:
 
 
 class _Run:
-    def __init__(self, place: Place, line: Line, folder: Path, tree: Tree) -> None:
+    def __init__(self, place: Place, line: ScriptCommand, folder: Path, tree: Tree) -> None:
         self._container = Container("", place)
         self._exported = line.exported
         self._host_env = os.environ | line.exported
@@ -147,7 +148,7 @@ class _Run:
                 container.cards = _cards(value.strip("\"'"))
                 note_slice(container, value)
             case "runtime" if value == "nvidia":
-                container.cards = container.cards or ALL_CARDS
+                container.cards = container.cards or ALL_GPUS
             case "device":
                 add_device(container, value)
             case _:
@@ -178,6 +179,6 @@ class _Run:
 
 def _cards(request: str) -> int:
     if devices := re.search(r"device=((?:[^,=]+(?:,|$))+)", request):
-        return ALL_CARDS if devices[1] == "all" else len(devices[1].strip(",").split(","))
+        return ALL_GPUS if devices[1] == "all" else len(devices[1].strip(",").split(","))
     count = re.search(r"(?:^|count=)([^,=]+)(,|$)", request)
-    return count_cards(count[1]) if count else 1
+    return count_gpus(count[1]) if count else 1

@@ -3,20 +3,21 @@
 import functools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
-from hotfire.deployment.container import ALL_CARDS, Container
+from hotfire.common.command_line import CommandLine
+from hotfire.common.typed_yaml.read import read_table
+from hotfire.deployment.container import ALL_GPUS, Container
 from hotfire.deployment.docker_options import note_slice
 from hotfire.deployment.shell import Script, commands_in
 from hotfire.deployment.unsupported import SEVERAL_NODES
 from hotfire.deployment.variables import Variables, of_the_shell
-from hotfire.typed_yaml.read import read_table
 
 _SHELL = re.compile(r"(.*/)?(ba|da|z|a)?sh")
-_VISIBLE_CARDS = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
+_VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
 
 
 class Habits(Struct, frozen=True):
@@ -86,46 +87,6 @@ def unwrap_shell(container: Container) -> None:
     container.outside = variables.take_used() | container.outside
 
 
-def flag_name(word: str) -> str:
-    return word.partition("=")[0].replace("_", "-") if word.startswith("-") else ""
-
-
-class Flags:
-    """A command's words and its variables, by the names in engines.yaml. A flag wins over a variable."""
-
-    def __init__(self, words: Iterable[str], env: dict[str, str]) -> None:
-        self.words = list(words)
-        self.env = env
-
-    def _places(self, names: Sequence[str]) -> list[int]:
-        flags = {flag_name(name) for name in names} - {""}
-        return [at for at, word in enumerate(self.words) if flag_name(word) in flags]
-
-    def get(self, names: Sequence[str]) -> str | None:
-        for at in reversed(self._places(names)):
-            _, equals, value = self.words[at].partition("=")
-            return value if equals else "".join(self.words[at + 1 : at + 2])
-        return next((self.env[name] for name in names if self.env.get(name)), None)
-
-    def replace(self, names: Sequence[str], value: str) -> None:
-        for at in reversed(self._places(names)):
-            flag, equals, _ = self.words[at].partition("=")
-            self.words[at : at + 2 - bool(equals)] = [flag, value]
-        self.env.update({name: value for name in names if name in self.env})
-
-    def remove(self, names: Sequence[str], with_lists: Sequence[str] = ()) -> list[str]:
-        """Takes these out, each with its value or its list of values, and gives those that were there."""
-        removed = [name for name in names if self.env.pop(name, None) is not None]
-        for at in reversed(self._places(names)):
-            word = self.words.pop(at)
-            removed.append(word.partition("=")[0])
-            while "=" not in word and self.words[at:] and not re.match(r"--?[A-Za-z]", self.words[at]):
-                del self.words[at]
-                if flag_name(word) not in with_lists:
-                    break
-        return removed
-
-
 def split_launcher(words: Sequence[str], habits: Habits) -> int | None:
     """How many of the first words start the engine, if its launcher is among them."""
     return next(
@@ -140,7 +101,7 @@ def split_launcher(words: Sequence[str], habits: Habits) -> int | None:
     )
 
 
-def _needs_a_gpu(container: Container, habits: Habits, flags: Flags) -> bool:
+def _needs_a_gpu(container: Container, habits: Habits, flags: CommandLine) -> bool:
     """Whether its engine, its build or its flags are for a GPU, and nothing says that it runs on the CPU."""
     image = (container.image or "").lower()
     if (layers := flags.get(habits.gpu_layers)) is not None:
@@ -154,29 +115,29 @@ def _needs_a_gpu(container: Container, habits: Habits, flags: Flags) -> bool:
     return not is_on_the_cpu and (habits.needs_gpu or "cuda" in image)
 
 
-def cards_of(container: Container, habits: Habits, flags: Flags, config: Mapping[str, str]) -> int:
+def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Mapping[str, str]) -> int:
     """The cards that the engine uses. Its choice among the host's cards is left out: hotfire leases them."""
     given = container.cards
     if not given and _needs_a_gpu(container, habits, flags):
         # Where nvidia is Docker's default runtime, a container gets the cards without asking.
-        given = ALL_CARDS
-    for name in reversed(_VISIBLE_CARDS):
+        given = ALL_GPUS
+    for name in reversed(_VISIBLE_GPUS):
         if (visible := flags.env.pop(name, None)) is not None:
             note_slice(container, visible)
             container.left_out.append(f"{name}, since hotfire chooses the cards")
-            count = ALL_CARDS if visible == "all" else len(re.findall(r"[^,]+", re.sub("none|void|-1", "", visible)))
+            count = ALL_GPUS if visible == "all" else len(re.findall(r"[^,]+", re.sub("none|void|-1", "", visible)))
             given = count if given <= 0 or (name.startswith("CUDA") and 0 < count < given) else given
     groups = habits.parallel[:-1] if habits.shares_ranks in flags.words else habits.parallel
     values = (flags.get(names) or next((config[name] for name in names if name in config), "") for names in groups)
     sizes = [int(value) for value in values if value.isdecimal() and len(value) < 5]
     used = math.prod(sizes) if sizes else habits.parallel_default
-    if not used and given == ALL_CARDS and flags.get(["--sharded", "SHARDED"]) == "true":
+    if not used and given == ALL_GPUS and flags.get(["--sharded", "SHARDED"]) == "true":
         container.left_out.append("its request for all cards; set gpus if that is more than two")
         used = 2
     if used and 0 < given < used:
         raise ValueError(f"its parallel sizes need {used} GPUs and it is given {given}, so {SEVERAL_NODES}")
     if given and used and given > used:
         container.left_out.append(f"{given - used} of its {given} cards, which it would not use")
-    if given == ALL_CARDS and not used:
+    if given == ALL_GPUS and not used:
         container.left_out.append("its request for all cards; set gpus if that is more than one")
     return (used or abs(given)) if given else 0

@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from hotfire.deployment.container import ALL_CARDS, Container, Mount, Need, is_hub_token
+from hotfire.common.errors import UserError
+from hotfire.common.files import cache_dir, fingerprint, write_atomically
+from hotfire.common.typed_yaml.convert import text_of
+from hotfire.common.typed_yaml.nodes import Node
+from hotfire.common.units import GIB, MIB
+from hotfire.deployment.container import ALL_GPUS, Container, Mount, Need, is_hub_token
 from hotfire.deployment.docker_options import note_accelerator
 from hotfire.deployment.unsupported import SEVERAL_NODES
 from hotfire.deployment.variables import MOST_FILLED_CHARACTERS, TOO_LARGE
-from hotfire.errors import UserError
-from hotfire.files import cache_dir, fingerprint, write_atomically
-from hotfire.typed_yaml.convert import text_of
-from hotfire.typed_yaml.nodes import Node
-from hotfire.units import GIB, MIB
 
 RENDER = (
     "give the rendered Kubernetes manifest (helm template, or kubectl get deployment NAME -o yaml), "
@@ -64,7 +64,7 @@ def read_kubernetes(documents: Sequence[Node], path: Path) -> list[Container]:
         for node in _at(pod, "containers").items if _at(workload, "kind").value not in _MADE_BY_AN_OPERATOR else ():
             name = f"{_at(workload, 'metadata.name').value}/{_at(node, 'name').value}"
             container = Container(name, node.place, slice=f"the share in {shares[0]}" if shares else None)
-            containers.append(_Reader(container, node, pod, by_name, path).read())
+            containers.append(_PodReader(container, node, pod, by_name, path).read())
     if not containers:
         kinds = [str(_at(each, "kind").value) for each in objects]
         kind = next((kind for kind in kinds if kind in _MADE_BY_AN_OPERATOR), None)
@@ -79,7 +79,7 @@ def _is_named(node: Node) -> bool:
     return all(isinstance(_at(node, path).value, str) for path in ("kind", "metadata.name"))
 
 
-class _Reader:
+class _PodReader:
     def __init__(
         self, container: Container, node: Node, pod: Node, objects: dict[tuple[str, str], Node], file: Path
     ) -> None:
@@ -192,7 +192,7 @@ class _Reader:
         # Only the cluster knows what a claim holds. A runtime class gives it the node's cards.
         asks_otherwise = _at(self._node, "resources.claims").items or _text(self._pod, "runtimeClassName") == "nvidia"
         if not container.cards and (asks_otherwise or container.slice):
-            container.cards = ALL_CARDS
+            container.cards = ALL_GPUS
 
     def _take_mig(self, name: str) -> None:
         if profile := re.search(r"\b\dg\.(\d{1,4})gb\b", name):

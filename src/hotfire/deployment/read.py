@@ -3,18 +3,18 @@
 import re
 from pathlib import Path
 
+from hotfire.common.errors import UserError
+from hotfire.common.text import suggest
+from hotfire.common.typed_yaml.nodes import Node, Problems
+from hotfire.common.typed_yaml.read import parse_documents
 from hotfire.deployment.compose import read_compose
 from hotfire.deployment.config_file import words_of_config
-from hotfire.deployment.container import ALL_CARDS, Container
+from hotfire.deployment.container import ALL_GPUS, Container
 from hotfire.deployment.docker_run import RUN_LINE, read_docker_run
 from hotfire.deployment.engine import recognise
 from hotfire.deployment.kubernetes import RENDER, read_kubernetes
 from hotfire.deployment.tree import Tree
 from hotfire.deployment.unsupported import SPLIT, is_half_of_a_split
-from hotfire.errors import UserError
-from hotfire.text import suggest
-from hotfire.typed_yaml.nodes import Node, Problems
-from hotfire.typed_yaml.read import parse_documents
 
 _KINDS = "give a compose file, a Kubernetes workload, or a file with a docker run line"
 # What a container runs that has the engine's image and is no server. A flag such as --download-dir is none of it.
@@ -55,7 +55,7 @@ def _containers(path: Path, tree: Tree) -> list[Container]:
         return read_compose(documents[0], path, tree)
     if _is_vllm_config(first):
         words = [word for flag in words_of_config(documents[0]) for word in flag]
-        return [Container("vllm", documents[0].place, command=words, cards=ALL_CARDS)]
+        return [Container("vllm", documents[0].place, command=words, cards=ALL_GPUS)]
     if "include" in first:
         raise UserError(f"{source}: includes its services; give the output of docker compose config in its place")
     if any(node.entries for node in first.values()):

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from hotfire.common.command_line import CommandLine
+from hotfire.common.errors import UserError
 from hotfire.deployment.config_file import on_the_host, read_config
 from hotfire.deployment.container import USUAL_SHM_BYTES, Container, Mount, Need, is_hub_token
-from hotfire.deployment.engine import Flags, Habits, cards_of, known_engines, recognise, split_launcher, unwrap_shell
+from hotfire.deployment.engine import Habits, gpus_of, known_engines, recognise, split_launcher, unwrap_shell
 from hotfire.deployment.read import find_engine
 from hotfire.deployment.shared_services import joining_settings, leave_production
 from hotfire.deployment.shell import Script
@@ -18,7 +20,6 @@ from hotfire.deployment.tree import Tree
 from hotfire.deployment.unsupported import why_unsupported
 from hotfire.engines.catalog import load_profile
 from hotfire.engines.profile import Profile
-from hotfire.errors import UserError
 
 _PRIVILEGED = re.compile(r"/(dev|proc|sys|run|var/run|etc|boot)?|/(dev|proc|sys|run|var/run)/.*|.*\.sock")
 _HUB_CACHE = re.compile(r".*/\.cache(/huggingface(/hub)?|/llama\.cpp)?")
@@ -77,7 +78,9 @@ class _Takeover:
             # Of those words, the last may be the model.
             length -= bool(length and self._habits.positional and words[length - 1] != "serve")
         self._launcher = words[:length]
-        self._flags = Flags(words[length:], container.env)
+        self._flags = CommandLine(words[length:], container.env)
+        # What is taken out of the one is gone from the other.
+        container.env = self._flags.env
 
     def _is_a_script(self, word: str) -> bool:
         """Whether the word names a shell script, or a mounted program that is started in place of the engine."""
@@ -108,7 +111,7 @@ class _Takeover:
         is_pinned = re.fullmatch(r"[0-9a-f]{40}", flags.get(["--revision", "REVISION"]) or "")
         is_offline = bool(container.image) and runs_offline(flags.words, flags.env) and not is_pinned
         model, is_inner = self._name_own_model(config) if is_offline else self._take_model(config)
-        gpus = cards_of(container, self._habits, flags, config)
+        gpus = gpus_of(container, self._habits, flags, config)
         self._sort_mounts(
             [*flags.words, *([model] if model and is_inner else [])], keeps_caches=is_offline and is_inner
         )

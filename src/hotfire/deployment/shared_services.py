@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from hotfire.deployment.engine import Flags, flag_name
-from hotfire.typed_yaml.read import read_table
+from hotfire.common.command_line import CommandLine, flag_name, values_by_name
+from hotfire.common.typed_yaml.read import read_table
 
 
 class _Patterns(Struct, frozen=True):
@@ -35,11 +35,10 @@ def joins_production(name: str, value: str) -> bool:
     return bool(is_named or re.search(known.values, value))
 
 
-def leave_production(flags: Flags) -> list[str]:
+def leave_production(flags: CommandLine) -> list[str]:
     """Takes out all that would join it, and gives the names."""
     joining = [name for name, value in flags.env.items() if joins_production(name, value)]
-    given = dict.fromkeys(filter(None, map(flag_name, flags.words)))
-    joining += [name for name in given if joins_production(name, flags.get([name]) or "")]
+    joining += [name for name, value in values_by_name(flags.words).items() if joins_production(name, value)]
     return flags.remove(joining, _patterns().with_lists)
 
 

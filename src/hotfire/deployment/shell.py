@@ -5,16 +5,17 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from hotfire.common.shell_words import Tokenizer, UnclosedQuote
+from hotfire.common.text import excerpt
 from hotfire.deployment.variables import Variables
-from hotfire.text import excerpt
 
-_PIECE = re.compile(
-    r"""(?P<gap> [ \t\xa0]+ | \\[ \t]*\n | (?<!\S)\\[ ](?=\s*-) | (?<!\S)(?:\#[^\n]* | `\#[^`\n]*` | 2>&1) )
+_SPECIAL = re.compile(
+    r"""(?P<gap> \\[ \t]*\n | \\\Z | (?<!\S)\\[ ](?=\s*-) | (?<!\S)(?:\#[^\n]* | `\#[^`\n]*` | 2>&1) )
       | (?P<end> \n | && | ; | &(?=[ \t]*(?:\n|$)) )
-      | '(?P<single>[^']*)' | "(?P<double>(?:\\.|[^"\\])*)" | \\(?P<escaped>.)
       | (?P<variable> \$ ) | (?P<home> (?<![^\s=])~(?=[/\s:]|$) )
-      | (?P<plain> (?<==)<[\w -]+> | [^|&<>()`'"] )""",
-    re.VERBOSE | re.DOTALL,
+      | (?P<placeholder> (?<==)<[\w -]+> )
+      | (?P<refused> [|&<>()`] )""",
+    re.VERBOSE,
 )
 _IN_QUOTES = re.compile(r'\\([$`"\\\n])|[$`]')
 _KNOWN_OUTPUT = re.compile(r"\$\(\s*(pwd|id -u|id -g)\s*\)")
@@ -25,14 +26,14 @@ class Script(ValueError):
     """Only running it would tell what it does. The argument is the part that shows this."""
 
 
-class Line(NamedTuple):
+class ScriptCommand(NamedTuple):
     number: int
     words: list[str]
     # The variables that it and the lines before it have exported.
     exported: dict[str, str]
 
 
-def commands_in(text: str, variables: Variables) -> Iterator[Line]:
+def commands_in(text: str, variables: Variables) -> Iterator[ScriptCommand]:
     """Each command, less `set`, `export` and assignments, which only change `variables`."""
     exported: dict[str, str] = {}
     for number, words in _lines(text, variables):
@@ -46,39 +47,55 @@ def commands_in(text: str, variables: Variables) -> Iterator[Line]:
             names = [*assigned, *words] if is_export else assigned.keys() & exported.keys()
             exported |= {name: variables.values[name] for name in names if name in variables.values}
         elif words[0] != "set":
-            yield Line(number, words, exported | assigned)
+            yield ScriptCommand(number, words, exported | assigned)
 
 
 def _lines(text: str, variables: Variables) -> Iterator[tuple[int, list[str]]]:
-    words: list[str] = []
-    word: str | None = None
-    position = start = 0
-    while position <= len(text):
-        piece = _PIECE.match(text if position < len(text) else f"{text}\n", position)
-        if piece is None:
-            raise Script(
-                "a quote that is never closed"
-                if text[position] in "'\""
-                else excerpt(text[position:].partition(" ")[0], 20)
-            )
-        start = start if words or word is not None else position
-        kind, position = piece.lastgroup, piece.end()
-        if kind in ("gap", "end"):
-            words, word = words if word is None else [*words, word], None
-            if kind == "end" and words:
-                yield text.count("\n", 0, start) + 1, words
-                words = []
-        elif kind == "variable":
-            value, position = _value_at(text, piece.start(), variables)
-            is_assigned = word and _ASSIGNMENT.match(word) and all(w == "export" or _ASSIGNMENT.match(w) for w in words)
-            *whole, rest = [value] if is_assigned else re.split(r"\s+", value)
-            for part in whole:
-                words, word = [*words, joined] if (joined := (word or "") + part) else words, None
-            word = (word or "") + rest if rest else word
-        elif kind == "double":
-            word = (word or "") + _in_double_quotes(piece[kind], variables)
-        else:
-            word = (word or "") + (variables.values.get("HOME", "~") if kind == "home" else piece[str(kind)])
+    script = _ScriptWords(text, variables)
+    try:
+        for words in script.commands():
+            yield text.count("\n", 0, script.start) + 1, words
+    except UnclosedQuote:
+        raise Script("a quote that is never closed") from None
+
+
+class _ScriptWords(Tokenizer):
+    def __init__(self, text: str, variables: Variables) -> None:
+        super().__init__(text)
+        self._variables = variables
+
+    def read_special(self) -> bool:
+        if (special := _SPECIAL.match(self.text, self.position)) is None:
+            return False
+        self.position = special.end()
+        match special.lastgroup:
+            case "gap":
+                self.end_word()
+            case "end":
+                self.end_command()
+            case "variable":
+                value, self.position = _value_at(self.text, special.start(), self._variables)
+                self._add_value(value)
+            case "home":
+                self.add(self._variables.values.get("HOME", "~"))
+            case "placeholder":
+                self.add(special[0])
+            case _:
+                raise Script(excerpt(self.text[special.start() :].partition(" ")[0], 20))
+        return True
+
+    def _add_value(self, value: str) -> None:
+        """Outside quotes, a shell splits a value into words, unless it is being assigned."""
+        only_assignments = all(word == "export" or _ASSIGNMENT.match(word) for word in self.words)
+        is_assigned = only_assignments and _ASSIGNMENT.match(self.word or "")
+        for number, part in enumerate([value] if is_assigned else re.split(r"\s+", value)):
+            if number:
+                self.end_word()
+            if part:
+                self.add(part)
+
+    def unquote(self, text: str) -> str:
+        return _in_double_quotes(text, self._variables)
 
 
 def _value_at(text: str, start: int, variables: Variables) -> tuple[str, int]:

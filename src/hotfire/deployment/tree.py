@@ -10,12 +10,12 @@ from pathlib import Path
 import dotenv.parser
 import webencodings
 
+from hotfire.common.errors import UserError
+from hotfire.common.files import cache_dir, fingerprint
+from hotfire.common.text import excerpt
+from hotfire.common.typed_yaml.read import read_bytes
 from hotfire.deployment.container import Mount
 from hotfire.deployment.variables import TOO_LARGE, Variables
-from hotfire.errors import UserError
-from hotfire.files import cache_dir, fingerprint
-from hotfire.text import excerpt
-from hotfire.typed_yaml.read import read_bytes
 
 
 class Tree:

@@ -4,8 +4,8 @@ import os
 import re
 from collections.abc import Mapping
 
+from hotfire.common.text import excerpt
 from hotfire.deployment.container import Need, Outside
-from hotfire.text import excerpt
 
 _START = re.compile(r"\$(?:(\$)|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(:?[-?+=]|(?=\}))|(\{))")
 _DEEPEST = 20

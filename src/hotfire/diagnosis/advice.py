@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from hotfire.common.typed_yaml.read import read_table
+from hotfire.common.vocabulary import Cause, Phase, Step
 from hotfire.engines.profile import Profile
-from hotfire.typed_yaml.read import read_table
-from hotfire.vocabulary import Cause, Phase, Step
 
 
 class _Message(Struct, frozen=True, forbid_unknown_fields=True):

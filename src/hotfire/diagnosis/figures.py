@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Callable, Sequence
 
-from hotfire.engines.profile import Figure, Profile
+from hotfire.common.text import excerpt
+from hotfire.engines.profile import LogFigure, Profile
 from hotfire.records.record import Capacity
-from hotfire.text import excerpt
 
 GivenFlag = Callable[[str], str | None]
 
@@ -21,7 +21,7 @@ def read_capacity(log: bytes, profile: Profile, given: GivenFlag = lambda flag: 
     )
 
 
-def _read(log: bytes, figures: tuple[Figure, ...], given: GivenFlag) -> int | None:
+def _read(log: bytes, figures: tuple[LogFigure, ...], given: GivenFlag) -> int | None:
     for figure in figures:
         try:
             values = [

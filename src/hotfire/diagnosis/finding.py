@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, replace
 
+from hotfire.common.text import excerpt
+from hotfire.common.vocabulary import OUT_OF_MEMORY, Cause, Phase, Step
 from hotfire.diagnosis.advice import advise, for_message
-from hotfire.diagnosis.lines import Line
+from hotfire.diagnosis.lines import LogLine
 from hotfire.diagnosis.patterns import last_position, patterns, position
 from hotfire.engines.profile import Profile
 from hotfire.records.record import Failure
-from hotfire.text import excerpt
-from hotfire.vocabulary import OUT_OF_MEMORY, Cause, Phase, Step
 
 _EVIDENCE_CHARACTERS = 600
 # About one traceback.
@@ -20,15 +20,15 @@ MAY_BE_THE_VERSIONS = frozenset({"permission", "read_only", "open_files", "threa
 
 
 @dataclass(frozen=True)
-class Finding:
+class LogFinding:
     cause: Cause
     runner: str | None
-    line: Line
+    line: LogLine
     # Where in the line's text the cause stands.
     column: int
     was_serving: bool
 
-    def refined(self) -> "Finding":
+    def refined(self) -> "LogFinding":
         for rule in patterns().refinements:
             if position((rule.line,), self.line.text) is None or (rule.at_startup and self.was_serving):
                 continue

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from hotfire.units import KIB
+from hotfire.common.units import KIB
 
 _CONTEXT_BYTES = 128 * KIB
 # Of a longer line, only its head and this much around the match are read.
@@ -12,7 +12,7 @@ _REACH_BYTES = 4 * KIB
 _COLOURS = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 
 
-class Line(NamedTuple):
+class LogLine(NamedTuple):
     number: int
     offset: int
     text: bytes
@@ -57,7 +57,7 @@ class LineFinder:
     def recent(self) -> bytes:
         return self._earlier
 
-    def find(self, pieces: Iterable[bytes], wanted: Callable[[], Any]) -> Iterator[Line]:
+    def find(self, pieces: Iterable[bytes], wanted: Callable[[], Any]) -> Iterator[LogLine]:
         for block, repeated in _blocks(pieces):
             at = counted_to = 0
             while at < len(block) and (match := wanted().search(block, at)):
@@ -71,7 +71,7 @@ class LineFinder:
                 counted_to = start
                 seen_to = min(end, found + _REACH_BYTES)
                 text = self._text(block, start, found, seen_to)
-                yield Line(self._number, self._offset + found, text, block, start, seen_to, self._earlier)
+                yield LogLine(self._number, self._offset + found, text, block, start, seen_to, self._earlier)
                 at = end + 1 if seen_to == end else seen_to - KIB
             self._leave(block, repeated, counted_to)
 

@@ -9,13 +9,13 @@ import re2
 import webencodings
 from msgspec.structs import asdict, replace
 
+from hotfire.common.units import KIB, MIB
+from hotfire.common.vocabulary import Cause
 from hotfire.diagnosis.lines import LineFinder
 from hotfire.diagnosis.scan import Scan
 from hotfire.engines.catalog import engine_names, load_profile
 from hotfire.engines.profile import Profile
 from hotfire.records.record import Failure
-from hotfire.units import KIB, MIB
-from hotfire.vocabulary import Cause
 
 _ONLY_A_TRIAL_CAN_TELL = ("host_limit", "busy_gpu_or_fraction")
 

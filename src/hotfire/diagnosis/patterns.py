@@ -7,8 +7,8 @@ from typing import Any
 import re2
 from msgspec import Struct
 
-from hotfire.typed_yaml.read import read_table
-from hotfire.vocabulary import Cause, Step
+from hotfire.common.typed_yaml.read import read_table
+from hotfire.common.vocabulary import Cause, Step
 
 Texts = tuple[str, ...]
 

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from hotfire.diagnosis.finding import MAY_BE_THE_VERSIONS, Finding
-from hotfire.diagnosis.lines import Line, LineFinder
+from hotfire.common.vocabulary import OUT_OF_MEMORY, Cause, Phase
+from hotfire.diagnosis.finding import MAY_BE_THE_VERSIONS, LogFinding
+from hotfire.diagnosis.lines import LineFinder, LogLine
 from hotfire.diagnosis.patterns import Sign, any_of, patterns, position
-from hotfire.vocabulary import OUT_OF_MEMORY, Cause, Phase
 
 # How far a recovery may stand from the allocation that it got over. Ollama logs a whole failed load between.
 _RECOVERY_LINES = 200
@@ -26,12 +26,12 @@ class Scan:
     def __init__(self) -> None:
         self._patterns = patterns()
         self._lines = LineFinder()
-        self._signs: dict[Sign, Finding] = {}
-        self._hint: Finding | None = None
-        self._exception: Finding | None = None
-        self._death: Finding | None = None
+        self._signs: dict[Sign, LogFinding] = {}
+        self._hint: LogFinding | None = None
+        self._exception: LogFinding | None = None
+        self._death: LogFinding | None = None
         # The first line in which the engine shortened something and went on.
-        self.notice: Finding | None = None
+        self.notice: LogFinding | None = None
         self._serving = False
         self._tolerated_until = 0
         self._aside_at = -_ASIDE_LINES
@@ -50,17 +50,17 @@ class Scan:
         self._signs = {sign: found for sign, found in self._signs.items() if _outweighs_an_answer(sign)}
         self._served()
 
-    def out_of_memory(self) -> Finding | None:
+    def out_of_memory(self) -> LogFinding | None:
         return next((found.refined() for found in self._signs.values() if found.cause in OUT_OF_MEMORY), None)
 
-    def despite_answers(self) -> Finding | None:
+    def despite_answers(self) -> LogFinding | None:
         """A failure that counts even though the engine still answers."""
         return self.out_of_memory() or self.fatal()
 
-    def fatal(self) -> Finding | None:
+    def fatal(self) -> LogFinding | None:
         return next((found for sign, found in self._signs.items() if sign.fatal), None)
 
-    def first_cause(self, *, failed: bool = False) -> Finding | None:
+    def first_cause(self, *, failed: bool = False) -> LogFinding | None:
         """The first line that explains a failure.
 
         With `failed`, the caller knows that the engine stopped working, whatever the log says.
@@ -68,7 +68,7 @@ class Scan:
         found = self._first_cause(failed)
         return found and found.refined()
 
-    def _first_cause(self, failed: bool) -> Finding | None:
+    def _first_cause(self, failed: bool) -> LogFinding | None:
         if self._signs:
             return min(self._signs.values(), key=self._was_got_over)
         if self._hint and (failed or self._death or self._exception):
@@ -78,7 +78,7 @@ class Scan:
             return replace(found, cause=Cause.BAD_CONFIG)
         return found
 
-    def _was_got_over(self, found: Finding) -> bool:
+    def _was_got_over(self, found: LogFinding) -> bool:
         """Whether a finding did not stop the engine.
 
         An engine that was serving, or went on to run short of memory, had done without that module or kernel.
@@ -103,7 +103,7 @@ class Scan:
             self.notice is None,
         )
 
-    def _take(self, line: Line) -> None:
+    def _take(self, line: LogLine) -> None:
         known, text = self._patterns, line.text
         if (echo := position(known.echoes, text)) is not None:
             text = text[:echo]
@@ -120,16 +120,16 @@ class Scan:
         elif position(known.serving, text) is not None:
             self._served()
         elif (column := position(known.notices, text)) is not None:
-            self.notice = self.notice or Finding(Cause.NONE, None, line, column, self._serving)
+            self.notice = self.notice or LogFinding(Cause.NONE, None, line, column, self._serving)
         elif position(known.harmless, text) is None or _fatal_sign().search(text):
             self._take_failure(line, text)
 
-    def _take_failure(self, line: Line, text: bytes) -> None:
+    def _take_failure(self, line: LogLine, text: bytes) -> None:
         known = self._patterns
         warning = position(known.warnings, text)
 
-        def found(cause: Cause, column: int, runner: str | None = None) -> Finding:
-            return Finding(cause, runner, line, column, self._serving)
+        def found(cause: Cause, column: int, runner: str | None = None) -> LogFinding:
+            return LogFinding(cause, runner, line, column, self._serving)
 
         death = position(known.deaths, text)
         if death is not None and not self._death:
@@ -162,7 +162,7 @@ class Scan:
             ):
                 self._exception = found(Cause.CRASH, column)
 
-    def _died_before(self, line: Line) -> bool:
+    def _died_before(self, line: LogLine) -> bool:
         """Whether an exception had already ended the engine, so that this line is from its clean-up."""
         return bool(
             self._exception and self._death and self._exception.line.number < self._death.line.number < line.number
@@ -177,10 +177,10 @@ class Scan:
             self._hint = self._exception = None
             self._signs = {sign: found for sign, found in self._signs.items() if not _is_survivable(sign)}
 
-    def _recovered(self, line: Line, reach: int) -> None:
+    def _recovered(self, line: LogLine, reach: int) -> None:
         """Forgets what was found in the last `reach` lines."""
 
-        def stands(found: Finding | None) -> bool:
+        def stands(found: LogFinding | None) -> bool:
             return found is not None and line.number - found.line.number > reach
 
         self._signs = {sign: found for sign, found in self._signs.items() if stands(found) or sign.fatal}

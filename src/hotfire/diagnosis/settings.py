@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from hotfire.text import printable
+from hotfire.common.text import printable
 
 _MOST_SETTINGS = 2000
 _LONGEST_VALUE = 80

@@ -3,14 +3,14 @@
 import functools
 from pathlib import Path
 
+from hotfire.common.errors import UserError
+from hotfire.common.files import beside
+from hotfire.common.text import suggest
+from hotfire.common.typed_yaml.convert import convert, text_of
+from hotfire.common.typed_yaml.nodes import Node, Place, Problems, merge
+from hotfire.common.typed_yaml.read import read_documents
 from hotfire.engines.profile import Profile
 from hotfire.engines.versions import in_range
-from hotfire.errors import UserError
-from hotfire.files import beside
-from hotfire.text import suggest
-from hotfire.typed_yaml.convert import convert, text_of
-from hotfire.typed_yaml.nodes import Node, Place, Problems, merge
-from hotfire.typed_yaml.read import read_documents
 
 _SHIPPED = Path(__file__).parent / "profiles"
 _OTHER_NAMES = {"llamacpp": "llama.cpp", "llama-cpp": "llama.cpp", "trtllm": "tensorrt-llm"}

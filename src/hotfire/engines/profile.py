@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from hotfire.typed_yaml.types import Bytes, Pattern, Seconds, Words
+from hotfire.common.typed_yaml.types import Bytes, Pattern, Seconds, Words
 
 _USUAL_CONTEXT_ROUTES = {
     "/v1/models": "data.max_model_len",
@@ -50,7 +50,7 @@ class Metrics(Struct, frozen=True):
     refresh: Seconds = 0.0
 
 
-class Figure(Struct, frozen=True):
+class LogFigure(Struct, frozen=True):
     """A number in the log: the product of the pattern's groups, times `scale`."""
 
     pattern: Pattern
@@ -62,11 +62,11 @@ class Figure(Struct, frozen=True):
 
 
 class Figures(Struct, frozen=True):
-    kv_tokens: tuple[Figure, ...] = ()
+    kv_tokens: tuple[LogFigure, ...] = ()
     # Only stored results of format 1 have it.
-    stated_kv_tokens: tuple[Figure, ...] = ()
-    kv_bytes: tuple[Figure, ...] = ()
-    weights_bytes: tuple[Figure, ...] = ()
+    stated_kv_tokens: tuple[LogFigure, ...] = ()
+    kv_bytes: tuple[LogFigure, ...] = ()
+    weights_bytes: tuple[LogFigure, ...] = ()
     # The engine rounds so coarsely that its `kv_bytes` may be far too low.
     kv_bytes_is_a_floor: bool = False
 
@@ -76,10 +76,10 @@ class ContextSize(Struct, frozen=True):
 
     # By route, the field of its JSON, with dots between the levels. The defaults are for an engine that is not known.
     routes: dict[str, str] = field(default_factory=_USUAL_CONTEXT_ROUTES.copy)
-    log: tuple[Figure, ...] = ()
+    log: tuple[LogFigure, ...] = ()
 
 
-class CardBudget(Struct, frozen=True):
+class GpuBudget(Struct, frozen=True):
     """How the engine sizes itself to a card, which decides whether ballast can stand in for a smaller one."""
 
     # `free`: from what is free. `total`: a fraction of the whole card for itself. `total_used`: a fraction of
@@ -147,7 +147,7 @@ class Profile(Struct, frozen=True):
     packages: tuple[str, ...] = ()
     repository: str | None = None
     release_tag: str = "v{version}"
-    card_budget: CardBudget = CardBudget()
+    card_budget: GpuBudget = GpuBudget()
     health: str = "/v1/models"
     pause_when_ready: Seconds = 0.0
     model_id: str | None = None

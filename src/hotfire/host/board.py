@@ -8,13 +8,13 @@ from typing import Generic, TypeVar, get_args
 import msgspec
 from filelock import FileLock
 
-from hotfire.errors import RunnerError
-from hotfire.files import fingerprint, write_atomically
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import fingerprint, write_atomically
 
 T = TypeVar("T")
 
 
-class Question(msgspec.Struct, Generic[T], frozen=True, tag=True):
+class SharedFact(msgspec.Struct, Generic[T], frozen=True, tag=True):
     """Something that has one answer in a run. A subclass names the answer's type, and its fields say of what."""
 
 
@@ -38,10 +38,10 @@ class Board:
         tally = self.path / "starts"
         return tally.stat().st_size if tally.exists() else 0
 
-    def _file(self, question: Question[T]) -> Path:
+    def _file(self, question: SharedFact[T]) -> Path:
         return self.path / fingerprint(question)
 
-    def recall(self, question: Question[T]) -> T | None:
+    def recall(self, question: SharedFact[T]) -> T | None:
         """The answer, or None if there is none yet. Raises the `RunnerError` that `once` met."""
         (kind,) = get_args(question.__orig_bases__[0])  # type: ignore[attr-defined]
         try:
@@ -52,10 +52,10 @@ class Board:
             raise RunnerError(answer.error, log=answer.log)
         return answer.value
 
-    def post(self, question: Question[T], value: T) -> None:
+    def post(self, question: SharedFact[T], value: T) -> None:
         write_atomically(self._file(question), msgspec.json.encode(_Answer(value)))
 
-    def once(self, question: Question[T], answer: Callable[[], T]) -> T:
+    def once(self, question: SharedFact[T], answer: Callable[[], T]) -> T:
         """The run's first answer, which other workers wait for. So a tag that moves in mid-run moves for no trial.
 
         A `RunnerError` is an answer too, so that a missing image is not tried for each cell.

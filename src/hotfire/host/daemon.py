@@ -8,8 +8,8 @@ import docker.errors
 import requests
 import urllib3
 
-from hotfire.errors import RunnerError
-from hotfire.text import excerpt
+from hotfire.common.errors import RunnerError
+from hotfire.common.text import excerpt
 
 LABEL = "hotfire"
 DAEMON_ERRORS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)

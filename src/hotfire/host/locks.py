@@ -1,6 +1,6 @@
 """Locks that every run and every user on a host shares. The kernel frees one when its last holder dies.
 
-These are raw `flock` descriptors rather than `filelock` objects, because a keeper has to inherit them and
+These are raw `flock` descriptors rather than `filelock` objects, because a watchdog has to inherit them and
 because another user's file can only be opened for reading.
 """
 
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hotfire.errors import RunnerError
+from hotfire.common.errors import RunnerError
 
 
 def lock_dir() -> Path:

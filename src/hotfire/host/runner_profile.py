@@ -6,13 +6,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hotfire.errors import UserError
-from hotfire.files import bundled
-from hotfire.text import suggest
-from hotfire.typed_yaml.convert import convert
-from hotfire.typed_yaml.nodes import Node, Place, Problems
-from hotfire.typed_yaml.read import read_documents
-from hotfire.typed_yaml.types import Bytes, Fraction
+from hotfire.common.errors import UserError
+from hotfire.common.files import bundled
+from hotfire.common.text import suggest
+from hotfire.common.typed_yaml.convert import convert
+from hotfire.common.typed_yaml.nodes import Node, Place, Problems
+from hotfire.common.typed_yaml.read import read_documents
+from hotfire.common.typed_yaml.types import Bytes, Fraction
 
 
 class Runner(Struct, frozen=True):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from hotfire.engines.profile import Profile
 from hotfire.load import control
 from hotfire.load.calibration import calibrate
-from hotfire.load.driver import Headway, Observer, drive, send_one
+from hotfire.load.driver import LoadProgress, Observer, drive, send_one
 from hotfire.load.forcing import forcing_fields
 from hotfire.load.pacing import ClosedLoop, pace_of
 from hotfire.load.probes import PROBE_TOKENS, probe_body, probe_request, probe_text
@@ -87,7 +87,7 @@ class Client:
         concurrency: int,
         folder: Path,
         agree: Callable[[TokenRule], TokenRule] = lambda rule: rule,
-        on_progress: Callable[[Headway], None] = lambda headway: None,
+        on_progress: Callable[[LoadProgress], None] = lambda headway: None,
         *,
         warm_up: bool = False,
         salt: str = "",

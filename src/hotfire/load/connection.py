@@ -7,7 +7,9 @@ from typing import cast
 
 import httptools
 
-from hotfire.errors import RunnerError
+from hotfire.common.errors import RunnerError
+from hotfire.common.text import excerpt
+from hotfire.common.units import KIB, MIB
 from hotfire.load.events import error_message
 from hotfire.load.length import count_response, is_wrongly_empty, needs_recount
 from hotfire.load.request import BrokenResponse, Outcome, Request
@@ -15,8 +17,6 @@ from hotfire.load.response import Response
 from hotfire.load.target import Target
 from hotfire.load.unstreamed import UnstreamedResponse
 from hotfire.records.load import Fault
-from hotfire.text import excerpt
-from hotfire.units import KIB, MIB
 
 _KEPT_ERROR_BYTES = 16 * KIB
 _MOST_BYTES_WITHOUT_BODY = MIB
@@ -26,7 +26,7 @@ _TOKENS_IN_A_STALL = 500
 _OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM)
 
 
-class Traffic:
+class OpenConnections:
     """What all connections of a load share."""
 
     __slots__ = ("last_token_at", "open", "peak_open", "peak_streaming", "streaming")
@@ -37,7 +37,7 @@ class Traffic:
 
 
 class Exchange(asyncio.Protocol):
-    def __init__(self, request: Request, traffic: Traffic) -> None:
+    def __init__(self, request: Request, traffic: OpenConnections) -> None:
         expectation = request.expectation
         self.outcome = Outcome(started_at=monotonic(), streamed=expectation.streams)
         # How many times timeouts.stall it may be silent for. An answer that is not streamed is, until its end.

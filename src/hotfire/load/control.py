@@ -8,17 +8,17 @@ from urllib.parse import quote
 
 import requests
 
+from hotfire.common.text import excerpt
+from hotfire.common.threads import in_background
+from hotfire.common.units import MIB
 from hotfire.engines.profile import TokenRoute, VersionRoute
 from hotfire.load.target import Target
-from hotfire.text import excerpt
-from hotfire.threads import in_background
-from hotfire.units import MIB
 
 TIMED_OUT = "no answer in time"
 _LARGEST_ANSWER_BYTES = 16 * MIB
 
 
-class Answer(NamedTuple):
+class HttpAnswer(NamedTuple):
     """What a call got. `status` is None when there was no answer; `body` then says why."""
 
     status: int | None
@@ -47,7 +47,7 @@ def call(
     probe: str | None = None,
     most_events: int | None = None,
     **options: Any,
-) -> Answer:
+) -> HttpAnswer:
     """Makes one call: a GET, or with a body a POST.
 
     `probe` names it in a header, for the server's logs. A stream is left after `most_events`.
@@ -57,17 +57,17 @@ def call(
     try:
         return in_background(lambda: _call(target, path, body, timeout_s, most_events, options)).result(timeout_s)
     except (TimeoutError, requests.Timeout):
-        return Answer(None, TIMED_OUT.encode())
+        return HttpAnswer(None, TIMED_OUT.encode())
     except requests.RequestException as error:
         cause: BaseException = error
         while cause.__context__ is not None:
             cause = cause.__context__
-        return Answer(None, str(cause).encode())
+        return HttpAnswer(None, str(cause).encode())
 
 
 def _call(
     target: Target, path: str, body: object, timeout_s: float, most_events: int | None, options: dict[str, Any]
-) -> Answer:
+) -> HttpAnswer:
     with requests.Session() as session:
         # The load uses no proxy, so these calls must not either.
         session.trust_env = False
@@ -85,13 +85,13 @@ def _call(
             for piece in response.iter_content(1 << 16):
                 received += piece
                 if most_events and received.count(b"\n\n") > most_events:
-                    return Answer(None, f"it was still going after {most_events} events".encode())
+                    return HttpAnswer(None, f"it was still going after {most_events} events".encode())
                 if len(received) > _LARGEST_ANSWER_BYTES:
-                    return Answer(None, b"the answer has no end")
-            return Answer(response.status_code, bytes(received))
+                    return HttpAnswer(None, b"the answer has no end")
+            return HttpAnswer(response.status_code, bytes(received))
 
 
-def model_ids(answer: Answer) -> list[str]:
+def model_ids(answer: HttpAnswer) -> list[str]:
     listed = answer.field("data")
     models = listed if isinstance(listed, list) else []
     return [model["id"] for model in models if isinstance(model, dict) and isinstance(model.get("id"), str)]

@@ -1,21 +1,21 @@
 """Tells the kinds of answer that a working model rarely gives."""
 
-from hotfire.records.load import Oddity
+from hotfire.records.load import Degeneracy
 
 _LOOKED_AT_CHARACTERS = 200
 _SHORTEST_LOOP_CHARACTERS = 4
 _TOKENS_OF_NO_ANSWER = 2
 
 
-def oddity_of(text: str, *, tokens: int, ended_itself: bool, only_thinks: bool) -> Oddity | None:
+def degeneracy_of(text: str, *, tokens: int, ended_itself: bool, only_thinks: bool) -> Degeneracy | None:
     if only_thinks:
-        return Oddity.ONLY_REASONING
+        return Degeneracy.ONLY_REASONING
     # The limit on tokens may cut the last character.
     if "\N{REPLACEMENT CHARACTER}" in text[:-3]:
-        return Oddity.BROKEN_UTF8
+        return Degeneracy.BROKEN_UTF8
     if ended_itself and tokens <= _TOKENS_OF_NO_ANSWER:
-        return Oddity.ENDS_AT_ONCE
-    return Oddity.LOOP if _loops(text[len(text) // 3 :][-_LOOKED_AT_CHARACTERS:]) else None
+        return Degeneracy.ENDS_AT_ONCE
+    return Degeneracy.LOOP if _loops(text[len(text) // 3 :][-_LOOKED_AT_CHARACTERS:]) else None
 
 
 def _loops(end: str) -> bool:

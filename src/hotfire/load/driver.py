@@ -10,8 +10,8 @@ from typing import Protocol
 import psutil
 import uvloop
 
-from hotfire import interruption
-from hotfire.errors import RunnerError
+from hotfire.common import interruption
+from hotfire.common.errors import RunnerError
 from hotfire.load.connection import Exchange
 from hotfire.load.pacing import ClosedLoop, OpenLoop, Pace
 from hotfire.load.request import Outcome, Request
@@ -31,7 +31,7 @@ _SATURATED_CPU_SHARE = 0.85
 
 
 @dataclass(slots=True)
-class Headway:
+class LoadProgress:
     """How far a load has come."""
 
     planned: int | None
@@ -44,7 +44,7 @@ class Headway:
 class Sink(Protocol):
     """What to keep of the responses."""
 
-    def add(self, request: Request, outcome: Outcome, headway: Headway) -> None:
+    def add(self, request: Request, outcome: Outcome, headway: LoadProgress) -> None:
         """Takes a response that has ended. Called on the event loop, so it must not block."""
 
 
@@ -54,7 +54,7 @@ class Answers:
     def __init__(self) -> None:
         self.outcomes: dict[int, Outcome] = {}
 
-    def add(self, request: Request, outcome: Outcome, headway: Headway) -> None:
+    def add(self, request: Request, outcome: Outcome, headway: LoadProgress) -> None:
         self.outcomes[request.index] = outcome
 
 
@@ -63,7 +63,7 @@ class Observer:
     """The driver's view of the world outside. Both are called on the event loop and must not block."""
 
     engine_is_dead: Callable[[], bool] = lambda: False
-    on_progress: Callable[[Headway], None] = lambda headway: None
+    on_progress: Callable[[LoadProgress], None] = lambda headway: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +142,7 @@ class _Load:
         self._next_to_build = pace.first_wave
         if isinstance(pace, OpenLoop):
             pace.build_ahead = self._build_ahead
-        self._headway = Headway(planned, time.monotonic())
+        self._headway = LoadProgress(planned, time.monotonic())
 
     async def run(self) -> Driven:
         streams, headway, cpu_before = self._streams, self._headway, time.thread_time()

@@ -40,7 +40,7 @@ def _texts(value: Any, key: str, depth: int = 0) -> list[str]:
     return [value] if isinstance(value, str) and key in ("text", "name", "arguments") else []
 
 
-class Choice(Struct, gc=False):
+class EventChoice(Struct, gc=False):
     index: int | None = 0
     text: str | None = None
     delta: Delta | None = None
@@ -52,7 +52,7 @@ class UsageDetails(Struct, gc=False):
     reasoning_tokens: _Count | None = None
 
 
-class Usage(Struct, gc=False):
+class EventUsage(Struct, gc=False):
     prompt_tokens: _Count | None = None
     completion_tokens: _Count | None = None
     completion_tokens_details: UsageDetails | None = None
@@ -60,8 +60,8 @@ class Usage(Struct, gc=False):
 
 class Event(Struct, gc=False):
     id: str | int | None = None
-    choices: list[Choice] | None = None
-    usage: Usage | None = None
+    choices: list[EventChoice] | None = None
+    usage: EventUsage | None = None
     error: Any = None
     # Of an error that has no key of that name.
     message: Any = None

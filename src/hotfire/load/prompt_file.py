@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hotfire.errors import UserError
-from hotfire.files import beside
+from hotfire.common.errors import UserError
+from hotfire.common.files import beside
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.settings import Workload
 from hotfire.traffic.describe import describe_traffic

@@ -5,13 +5,13 @@ import re
 
 import msgspec
 
-from hotfire.load.events import Choice, Delta, Event, decode_event, decode_leniently, error_message, is_broken_json
+from hotfire.common.text import excerpt
+from hotfire.common.units import KIB, MIB
+from hotfire.load.events import Delta, Event, EventChoice, decode_event, decode_leniently, error_message, is_broken_json
 from hotfire.load.request import BrokenResponse, Expectation
 from hotfire.load.sse import Framer, parse_block
 from hotfire.records.load import Fault
-from hotfire.text import excerpt
 from hotfire.traffic.privacy import WITHHELD
-from hotfire.units import KIB, MIB
 
 LARGEST_EVENT_BYTES = 8 * MIB
 _KEPT_TEXT_BYTES = 256 * KIB
@@ -204,7 +204,7 @@ class Response:
             if details := event.usage.completion_tokens_details:
                 self.reasoning_tokens = details.reasoning_tokens or self.reasoning_tokens
 
-    def _read_ending(self, choice: Choice, event: Event, text: str) -> None:
+    def _read_ending(self, choice: EventChoice, event: Event, text: str) -> None:
         if choice.error:
             raise BrokenResponse(Fault.ERROR_EVENT, excerpt(str(choice.error)))
         index, reason = choice.index or 0, choice.finish_reason

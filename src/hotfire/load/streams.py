@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from hotfire import interruption
-from hotfire.load.connection import Exchange, Traffic
+from hotfire.common import interruption
+from hotfire.common.units import format_time
+from hotfire.load.connection import Exchange, OpenConnections
 from hotfire.load.request import Request
 from hotfire.load.target import Target
 from hotfire.matrix.settings import Timeouts
 from hotfire.records.load import Fault
-from hotfire.units import format_time
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class Streams:
         self._open: dict[Exchange, None] = {}
         # Since when requests have done nothing but time out.
         self._timing_out_since = math.inf
-        self.traffic = Traffic()
+        self.traffic = OpenConnections()
         self.stopping = False
         self.stalled = False
         self.late_s = 0.0

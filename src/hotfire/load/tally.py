@@ -3,13 +3,13 @@
 import time
 from collections import Counter
 
-from hotfire.load.degeneracy import oddity_of
-from hotfire.load.driver import Headway
+from hotfire.common.text import excerpt
+from hotfire.load.degeneracy import degeneracy_of
+from hotfire.load.driver import LoadProgress
 from hotfire.load.markers import Markers
 from hotfire.load.request import Expectation, Outcome, Request
 from hotfire.load.stopwatch import Histogram, Stopwatch
-from hotfire.records.load import Example, Fault, Oddity, RequestBar
-from hotfire.text import excerpt
+from hotfire.records.load import Degeneracy, Example, Fault, RequestBar
 from hotfire.traffic.privacy import WITHHELD, without
 
 MOST_BARS = 1000
@@ -31,14 +31,14 @@ class Tally:
         self.longest_prompt_tokens = 0
         self.share_of_length = Histogram()
         self.inspected = 0
-        self.oddities: Counter[Oddity] = Counter()
-        self.odd_texts: dict[Oddity, str] = {}
+        self.oddities: Counter[Degeneracy] = Counter()
+        self.odd_texts: dict[Degeneracy, str] = {}
         self.own_markers = self.crossed_markers = 0
         self.crossed_example: Example | None = None
         self.bars: list[RequestBar] = []
         self._faulty_bars = 0
 
-    def add(self, request: Request, outcome: Outcome, headway: Headway) -> None:
+    def add(self, request: Request, outcome: Outcome, headway: LoadProgress) -> None:
         if outcome.fault:
             if request.expectation.is_private and outcome.said:
                 outcome.detail, outcome.said = (
@@ -69,14 +69,14 @@ class Tally:
     def _inspect(self, outcome: Outcome, expectation: Expectation) -> None:
         self.inspected += 1
         text = outcome.text
-        odd = oddity_of(text, tokens=outcome.tokens, ended_itself=True, only_thinks=outcome.only_thinks)
+        odd = degeneracy_of(text, tokens=outcome.tokens, ended_itself=True, only_thinks=outcome.only_thinks)
         if (expectation.may_call_tools or expectation.may_stop_at_once) and len(text) < max(1, outcome.tokens):
-            odd = Oddity.LITTLE_TEXT
-        if odd := Oddity.BROKEN_CALL if outcome.has_broken_call else odd:
+            odd = Degeneracy.LITTLE_TEXT
+        if odd := Degeneracy.BROKEN_CALL if outcome.has_broken_call else odd:
             self.oddities[odd] += 1
             self.odd_texts.setdefault(odd, WITHHELD if expectation.is_private else text[-80:])
 
-    def _look_for_markers(self, request: Request, outcome: Outcome, headway: Headway) -> None:
+    def _look_for_markers(self, request: Request, outcome: Outcome, headway: LoadProgress) -> None:
         found = self._markers.found_in(outcome.text, headway.sent)
         self.own_markers += request.marker in found
         if others := found - {request.marker}:
@@ -92,7 +92,7 @@ class Tally:
                 request.index, _at(outcome.ended_at, headway), detail
             )
 
-    def _add_bar(self, request: Request, outcome: Outcome, headway: Headway) -> None:
+    def _add_bar(self, request: Request, outcome: Outcome, headway: LoadProgress) -> None:
         """Keeps a bar for each of the first requests, and after them for the first that broke."""
         if len(self.bars) >= MOST_BARS:
             if not outcome.fault or self._faulty_bars >= MOST_BARS:
@@ -111,6 +111,6 @@ class Tally:
         )
 
 
-def _at(moment: float, headway: Headway) -> float:
+def _at(moment: float, headway: LoadProgress) -> float:
     """The seconds from the start of the load."""
     return round(moment - headway.started_at, 4)

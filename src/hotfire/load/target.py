@@ -8,7 +8,7 @@ from functools import cached_property
 from urllib.parse import quote, urlsplit
 
 from hotfire import __version__
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 
 
 @dataclass(frozen=True)

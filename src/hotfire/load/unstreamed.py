@@ -2,11 +2,11 @@
 
 import json
 
+from hotfire.common.text import excerpt
 from hotfire.load.events import error_message
 from hotfire.load.request import BrokenResponse, Expectation
 from hotfire.load.response import LARGEST_EVENT_BYTES, Response, too_large
 from hotfire.records.load import Fault
-from hotfire.text import excerpt
 
 
 class UnstreamedResponse(Response):

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from hotfire.common.units import MOST_TOKENS
 from hotfire.engines.profile import Stream
 from hotfire.load.forcing import may_force
 from hotfire.load.images import image_url
@@ -20,7 +21,6 @@ from hotfire.load.request import Expectation, Request
 from hotfire.matrix.settings import Workload
 from hotfire.records.load import TokenRule
 from hotfire.traffic.entry import LIMIT_FIELDS, Entry, Messages, parts_of, plain_text
-from hotfire.units import MOST_TOKENS
 
 _FIRST_SPARE = 10**9
 _GENERATED = Entry()

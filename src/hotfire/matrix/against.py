@@ -5,17 +5,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from hotfire.common.errors import UserError
+from hotfire.common.files import beside
+from hotfire.common.typed_yaml.nodes import Node, Problems
+from hotfire.common.typed_yaml.read import parse_documents
 from hotfire.deployment.engine import split_image
 from hotfire.deployment.tree import TreeAt
 from hotfire.engines.versions import release_or_newest
-from hotfire.errors import UserError
-from hotfire.files import beside
 from hotfire.matrix.cell import Cell, rows_of
 from hotfire.matrix.document import Matrix
 from hotfire.matrix.edits import with_versions
 from hotfire.matrix.sameness import launch_text
-from hotfire.typed_yaml.nodes import Node, Problems
-from hotfire.typed_yaml.read import parse_documents
 
 # These say how a server is tested and not what it is, so both sides have today's.
 _KEYS_OF_THE_TEST = ("workload", "limits", "timeouts", "probes", "repeat")

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hotfire.common.shipped_checks import CHECKS, SHIPPED_PREFIX
+from hotfire.common.vocabulary import Cause
 from hotfire.engines.profile import Profile
+from hotfire.matrix.backend import BackendKind, backend_kind
 from hotfire.matrix.model import Model, ModelKind, locate_model
 from hotfire.matrix.settings import Limits, Settings
-from hotfire.vocabulary import CHECKS, SHIPPED_PREFIX, Cause
 
 # The checks that a cause can fail. A failure of any other is a second fault.
 _FAILED_BY_A_DEATH = ("startup", "no_oom", "alive", "complete")
@@ -27,7 +29,7 @@ class KnownFailure(Struct, frozen=True):
         if not self.checks and self.cause is None:
             raise ValueError("would excuse every failure; name the checks or the cause, as in checks: [complete]")
 
-    def excuses(self, check: str, cause: Cause) -> bool:
+    def covers(self, check: str, cause: Cause) -> bool:
         if self.cause not in (None, cause):
             return False
         if self.checks:
@@ -97,8 +99,12 @@ class Cell(Struct, frozen=True, kw_only=True):
     differs_from_baseline: bool = False
 
     @property
+    def backend(self) -> BackendKind:
+        return backend_kind(self.settings)
+
+    @property
     def located_model(self) -> Model:
-        is_elsewhere = self.settings.url or (self.deployed and self.deployed.model_is_inner)
+        is_elsewhere = not self.backend.can_be_started or (self.deployed and self.deployed.model_is_inner)
         return Model(ModelKind.NAME) if is_elsewhere else locate_model(self.model, self.folder)
 
     def protects(self, target: str) -> bool:
@@ -118,7 +124,7 @@ class Cell(Struct, frozen=True, kw_only=True):
         return self._allows(self.settings.probes.grammars)
 
     def _allows(self, setting: bool | None) -> bool:
-        return not self.settings.url if setting is None else setting
+        return self.backend.can_take_harm if setting is None else setting
 
     @property
     def without_extra_starts(self) -> "Cell":
@@ -130,7 +136,7 @@ class Cell(Struct, frozen=True, kw_only=True):
         return self.baseline_id or self.id
 
     @property
-    def least_card_bytes(self) -> int:
+    def least_gpu_bytes(self) -> int:
         return max(self.settings.min_card_size or 0, self.settings.simulate_card_size or 0)
 
     @property

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hotfire.files import cache_dir, slug
+from hotfire.common.command_line import values_by_name
+from hotfire.common.files import cache_dir, slug
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.model import gguf_parts
 from hotfire.matrix.placeholders import fill
-from hotfire.redaction import flag_values
 
 CACHE_IN_CONTAINER = Path("/hotfire/cache")
 HUB_IN_CONTAINER = Path("/hotfire/hub")
@@ -28,7 +28,7 @@ class GivenFlags:
 
     def __init__(self, cell: Cell) -> None:
         words = (*(cell.settings.command or ()), *cell.settings.args)
-        self.values = cell.config | {flag.replace("_", "-"): value for flag, value in flag_values(words)}
+        self.values = cell.config | values_by_name(words)
 
     def get(self, names: str) -> str | None:
         """The value of a flag. `names` lists it and its aliases."""
@@ -48,7 +48,7 @@ class CommandTemplate:
         self.chosen_port = chosen_port(cell, self.given)
         self._words = [*(self._profile_words() if settings.command is None else settings.command), *settings.args]
         self._env = profile.env | settings.env
-        if settings.url:
+        if not cell.backend.can_be_started:
             self._words, self._env = [], {}
         self._values = {
             # Inside a container the engine has to accept the connections that Docker forwards.

@@ -10,20 +10,21 @@ from typing import Annotated, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hotfire.common.command_line import CommandLine, is_flag
+from hotfire.common.files import beside
+from hotfire.common.text import counted
+from hotfire.common.typed_yaml.convert import convert, short_for
+from hotfire.common.typed_yaml.nodes import Node, Place, Problems
+from hotfire.common.units import format_size
 from hotfire.deployment.container import Mount, Need
-from hotfire.deployment.engine import Flags, flag_name, known_engines, split_image
+from hotfire.deployment.engine import known_engines, split_image
 from hotfire.deployment.server import HUB_VARIABLES, Server, mentions, read_server
 from hotfire.deployment.tree import Tree
 from hotfire.engines.catalog import load_profile
 from hotfire.engines.profile import Profile
 from hotfire.engines.versions import shape_of
-from hotfire.files import beside
 from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.secrets import with_secrets
-from hotfire.text import counted
-from hotfire.typed_yaml.convert import convert, short_for
-from hotfire.typed_yaml.nodes import Node, Place, Problems
-from hotfire.units import format_size
 
 # Ollama's switch for using every card, which it does not do in production unless it is told to.
 _SPREADS = "OLLAMA_SCHED_SPREAD"
@@ -129,8 +130,8 @@ def as_deployed(cell: Cell, deployment: Deployment, *, matrix_sets_gpus: bool, m
     is_inner = server.model_is_inner and cell.model == deployment.model
     args = list(settings.args)
     if server.habits.refuses_repeated_flags:
-        theirs, own = Flags(args[: len(server.args)], {}), args[len(server.args) :]
-        theirs.remove(list(filter(flag_name, own)))
+        theirs, own = CommandLine(args[: len(server.args)]), args[len(server.args) :]
+        theirs.remove(list(filter(is_flag, own)))
         args = theirs.words + own
     profile = _fitted(cell.profile, server, keeps_model=is_inner, matrix_sets_gpus=matrix_sets_gpus)
     words = [*(profile.image_command or ()), *args, *(word for value in profile.flags.values() for word in value)]

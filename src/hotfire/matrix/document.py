@@ -9,6 +9,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from hotfire.common.shipped_checks import CHECKS
+from hotfire.common.text import printable, suggest
+from hotfire.common.typed_yaml.convert import convert, known_entries
+from hotfire.common.typed_yaml.nodes import Node, Place, Problems
+from hotfire.common.vocabulary import Cause
 from hotfire.deployment.tree import Tree
 from hotfire.engines.versions import release_of
 from hotfire.matrix.cell import KnownFailure
@@ -16,10 +21,6 @@ from hotfire.matrix.deployed import Deployment, with_deployment
 from hotfire.matrix.placeholders import BUILT_IN, names_in
 from hotfire.matrix.selector import AXES, Selector, read_selector
 from hotfire.matrix.settings import MOST_CONCURRENCY, Settings
-from hotfire.text import printable, suggest
-from hotfire.typed_yaml.convert import convert, known_entries
-from hotfire.typed_yaml.nodes import Node, Place, Problems
-from hotfire.vocabulary import CHECKS, Cause
 
 SETTING_KEYS = Settings.__struct_fields__
 MATRIX_KEYS = (
@@ -63,7 +64,7 @@ class Matrix:
 
 def read_matrix(document: Node, path: Path, problems: Problems, tree: Tree) -> Matrix:
     document, deployment = with_deployment(document, path.absolute().parent, tree, problems)
-    return _Reader(document, problems).read(path, tree, deployment)
+    return _MatrixReader(document, problems).read(path, tree, deployment)
 
 
 def _several_names(key: str, name: str) -> list[str]:
@@ -74,7 +75,7 @@ def _several_names(key: str, name: str) -> list[str]:
     return parts if key == "models" and ", " in name else []
 
 
-class _Reader:
+class _MatrixReader:
     def __init__(self, document: Node, problems: Problems) -> None:
         self._problems = problems
         self._place = document.place

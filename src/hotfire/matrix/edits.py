@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
+from hotfire.common.typed_yaml.nodes import Node, Place, Problems
+from hotfire.common.typed_yaml.read import parse_documents
 from hotfire.matrix.placeholders import PLACEHOLDER
-from hotfire.typed_yaml.nodes import Node, Place, Problems
-from hotfire.typed_yaml.read import parse_documents
 
 _AXIS_KEY = re.compile(r"versions|models|concurrency|params\.[^.]+")
 

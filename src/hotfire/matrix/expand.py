@@ -7,10 +7,14 @@ from collections.abc import Iterator, Sequence, Set, Sized
 
 from msgspec.structs import replace
 
+from hotfire.common.command_line import values_by_name
+from hotfire.common.errors import UserError
+from hotfire.common.redaction import inner_words
+from hotfire.common.text import suggest
+from hotfire.common.typed_yaml.nodes import Problems
 from hotfire.deployment.tree import TreeAt
 from hotfire.engines.catalog import load_profile
 from hotfire.engines.profile import Profile
-from hotfire.errors import UserError
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.contradictions import contradictions
 from hotfire.matrix.deployed import as_deployed, unfaithful
@@ -21,9 +25,6 @@ from hotfire.matrix.named_files import with_config, with_env_files, with_mounts_
 from hotfire.matrix.placeholders import fill
 from hotfire.matrix.selector import Selector
 from hotfire.matrix.settings import OPEN_LOOP_CONCURRENCY, Settings
-from hotfire.redaction import flag_values, inner_words
-from hotfire.text import suggest
-from hotfire.typed_yaml.nodes import Problems
 
 MOST_CELLS = 100_000
 _KEYS_OF_A_URL = ("url", "api_key_env", "engine", "behaves_as", "workload", "limits", "timeouts", "probes", "repeat")
@@ -99,7 +100,7 @@ def _is_open_loop(workload: Layer) -> bool:
 
 def _given_flags(stack: Stack, values: dict[str, str]) -> dict[str, str]:
     words = [word for key in ("command", "args") for word in stack.get(key, values) or ()]
-    return {flag.replace("_", "-"): value for flag, value in flag_values(inner_words(words))}
+    return values_by_name(inner_words(words))
 
 
 def _default_gpus(profile: Profile, stack: Stack, values: dict[str, str]) -> int:

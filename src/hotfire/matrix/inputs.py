@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from hotfire.common.command_line import CommandLine
+from hotfire.common.files import beside
 from hotfire.deployment.config_file import on_the_host
-from hotfire.deployment.engine import Flags
 from hotfire.deployment.tree import Tree
-from hotfire.files import beside
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.named_files import mounts_of
 
@@ -23,7 +23,7 @@ def value_files(cell: Cell) -> list[Path]:
     """Its env files and its engine's settings file."""
     settings = cell.settings
     files = [beside(cell.folder, name) for name in settings.docker.env_file]
-    if config := Flags(settings.args, {}).get(cell.profile.config_flags):
+    if config := CommandLine(settings.args).get(cell.profile.config_flags):
         files.append(on_this_host(cell, config) or beside(cell.folder, config))
     return files
 

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hotfire.common.typed_yaml.convert import field_converters
+from hotfire.common.typed_yaml.nodes import Node, Problems, merge
+from hotfire.common.typed_yaml.words import split_command
 from hotfire.matrix.document import Layer
 from hotfire.matrix.placeholders import AT_LAUNCH, BUILT_IN, PLACEHOLDER, fill, fill_node, names_in
 from hotfire.matrix.settings import Settings
-from hotfire.typed_yaml.convert import field_converters
-from hotfire.typed_yaml.nodes import Node, Problems, merge
-from hotfire.typed_yaml.words import split_words
 
 _CONVERTERS = field_converters(Settings)
 _LAUNCH_KEYS = ("command", "args", "env")
@@ -90,4 +90,4 @@ def _words(key: str, node: Node, values: Mapping[str, str], problems: Problems) 
     return tuple(words)
 
 
-_split_param = functools.lru_cache(4096)(split_words)
+_split_param = functools.lru_cache(4096)(split_command)

@@ -7,8 +7,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from hotfire.files import beside, cache_dir
-from hotfire.text import suggest
+from hotfire.common.files import beside, cache_dir
+from hotfire.common.text import suggest
 
 BUILTIN_MODELS = ("builtin:tiny", "builtin:wide-kv", "builtin:sharp")
 

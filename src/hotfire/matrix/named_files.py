@@ -4,12 +4,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from hotfire.common.command_line import CommandLine
+from hotfire.common.files import beside
 from hotfire.deployment.config_file import on_the_host, read_config
 from hotfire.deployment.container import Mount, Outside
-from hotfire.deployment.engine import Flags
 from hotfire.deployment.shared_services import joins_production
 from hotfire.deployment.tree import Tree
-from hotfire.files import beside
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.document import UNNAMED
 from hotfire.matrix.model import ModelKind
@@ -34,7 +34,7 @@ def with_env_files(cell: Cell, tree: Tree) -> Cell:
 def with_config(cell: Cell, tree: Tree, *, matrix_sets_gpus: bool) -> Cell:
     """The cell with its settings file in reach of the engine, and with what that sets. The address stays hotfire's."""
     settings, profile = cell.settings, cell.profile
-    args = Flags(settings.args, {})
+    args = CommandLine(settings.args)
     if not (profile.config_flags and (name := args.get(profile.config_flags))):
         return cell
     mounted = on_the_host(name, mounts_of(cell)) if settings.image else None

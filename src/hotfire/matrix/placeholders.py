@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from hotfire.typed_yaml.nodes import Node
+from hotfire.common.typed_yaml.nodes import Node
 
 BUILT_IN = ("version", "model", "host", "port", "gpus", "concurrency")
 # Known only when an engine is launched: where the weights are, and where it listens.

@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from hotfire.common.errors import UserError
+from hotfire.common.files import bundled
+from hotfire.common.text import suggest
+from hotfire.common.typed_yaml.nodes import Node, Place, Problems
+from hotfire.common.typed_yaml.read import read_documents
 from hotfire.deployment.tree import Tree, TreeAt
 from hotfire.engines.versions import is_range
-from hotfire.errors import UserError
-from hotfire.files import bundled
 from hotfire.matrix.against import as_it_was, deployment_has_changed, following_the_deployment, paired
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.document import Matrix, read_matrix
@@ -18,9 +21,6 @@ from hotfire.matrix.placeholders import fill_node
 from hotfire.matrix.sameness import repeated_versions
 from hotfire.matrix.selector import read_selector
 from hotfire.matrix.unseen_changes import why_not_tested
-from hotfire.text import suggest
-from hotfire.typed_yaml.nodes import Node, Place, Problems
-from hotfire.typed_yaml.read import read_documents
 
 
 def plan(

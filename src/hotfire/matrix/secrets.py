@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from hotfire.common.command_line import Flag, flags_in, is_flag, values_by_name
+from hotfire.common.redaction import Redactor, secrets_in
+from hotfire.common.redaction.names import is_secret_name
+from hotfire.common.redaction.origins import is_harmless
 from hotfire.deployment.container import Outside
 from hotfire.matrix.cell import Cell
-from hotfire.redaction import Redactor, flag_values, secrets_in
-from hotfire.redaction.names import is_secret_name
-from hotfire.redaction.origins import is_harmless
 
 # A word up to this long in a variable that the engine only inherits is most likely no secret, and common in a log.
 _LONGEST_WORD = 12
@@ -19,7 +20,7 @@ _LONGEST_WORD = 12
 def with_secrets(cell: Cell, outside: Mapping[str, Outside]) -> Cell:
     """The cell, knowing that these variables came from an env file, a Secret or the shell."""
     settings = cell.settings
-    given = list(flag_values(settings.args))
+    given = flags_in(settings.args)
     secrets: dict[str, str] = {}
     for name, (value, _, is_secret) in outside.items():
         # On the command line, it is each flag that says what its value is.
@@ -39,11 +40,11 @@ def with_secrets(cell: Cell, outside: Mapping[str, Outside]) -> Cell:
     return replace(cell, secrets=cell.secrets | secrets | made_of_one) if secrets else cell
 
 
-def _flags_filled_by(value: str, given: Sequence[tuple[str, str]]) -> list[tuple[str, str]]:
+def _flags_filled_by(value: str, given: Sequence[Flag]) -> list[tuple[str, str]]:
     """The flags of the command that a variable is the value of, or that it holds with their values."""
-    held = dict(flag_values(value.split())) if value.startswith("-") else {}
-    filled = [(flag, own) for flag, own in given if own == value or flag in held]
-    return [(flag, "" if own.startswith("--") else own) for flag, own in filled]
+    inside = values_by_name(value.split()) if is_flag(value) else {}
+    filled = [flag for flag in given if flag.value == value or flag.name in inside]
+    return [(flag.spelling, "" if flag.value.startswith("--") else flag.value) for flag in filled]
 
 
 def redactor_for(cells: Sequence[Cell], *also: str) -> Redactor:

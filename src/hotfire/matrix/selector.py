@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hotfire.common.text import suggest
+from hotfire.common.typed_yaml.convert import text_of
+from hotfire.common.typed_yaml.nodes import Node, Place, Problems
 from hotfire.engines.versions import in_range, is_range, parse_range, release_of
-from hotfire.text import suggest
-from hotfire.typed_yaml.convert import text_of
-from hotfire.typed_yaml.nodes import Node, Place, Problems
 
 AXES = ("version", "model", "concurrency", "workload", "matrix")
 

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from hotfire.typed_yaml.convert import from_node, from_text, short_for, text_of
-from hotfire.typed_yaml.nodes import Node
-from hotfire.typed_yaml.types import Bytes, Fraction, PositiveSeconds, Seconds, Share, Words
-from hotfire.units import MOST_TOKENS, parse_share, parse_size, parse_time
+from hotfire.common.typed_yaml.convert import from_node, from_text, short_for, text_of
+from hotfire.common.typed_yaml.nodes import Node
+from hotfire.common.typed_yaml.types import Bytes, Fraction, PositiveSeconds, Seconds, Share, Words
+from hotfire.common.units import MOST_TOKENS, parse_share, parse_size, parse_time
 
 MOST_CONCURRENCY = 65_536
 # The most requests that an open loop keeps open, where no concurrency is given.
@@ -51,7 +51,7 @@ def parse_images(text: str) -> Images:
     return Images(int(match[1] or 1), int(match[2] or 512), int(match[3] or 512))
 
 
-class CardAmount(Struct, frozen=True):
+class GpuAmount(Struct, frozen=True):
     """A size, or a share of the card."""
 
     size_bytes: int | None = None
@@ -61,12 +61,12 @@ class CardAmount(Struct, frozen=True):
         return int(total_bytes * self.share) if self.share is not None else self.size_bytes or 0
 
 
-def _parse_card_amount(text: str) -> CardAmount:
+def _parse_gpu_amount(text: str) -> GpuAmount:
     if not re.fullmatch(r"\s*([\d.]+\s*%|0?\.\d+)\s*", text):
-        return CardAmount(size_bytes=parse_size(text))
+        return GpuAmount(size_bytes=parse_size(text))
     if (share := parse_share(text)) > 1:
         raise ValueError(f"{text} is more than the card; the most is 100%")
-    return CardAmount(share=share)
+    return GpuAmount(share=share)
 
 
 def _parse_cap(text: str) -> int:
@@ -100,7 +100,7 @@ def _parse_burstiness(text: str) -> float:
 
 
 _Length = Annotated[Span, from_node(_read_span)]
-_CardAmount = Annotated[CardAmount, from_text(_parse_card_amount)]
+_GpuAmount = Annotated[GpuAmount, from_text(_parse_gpu_amount)]
 
 
 class Workload(Struct, frozen=True):
@@ -184,8 +184,8 @@ def _parse_starts(text: str) -> int:
 
 
 class Limits(Struct, frozen=True):
-    gpu_peak: _CardAmount | None = None
-    gpu_headroom: _CardAmount | None = None
+    gpu_peak: _GpuAmount | None = None
+    gpu_headroom: _GpuAmount | None = None
     host_peak: Bytes | None = None
     leak: Bytes | None = None
     ttft: PositiveSeconds | None = None
@@ -200,6 +200,14 @@ class Limits(Struct, frozen=True):
     token_gap: PositiveSeconds | None = None
     slowdown: Share | None = None
     speed_starts: Annotated[int, from_text(_parse_starts)] = 20
+
+    @property
+    def sets_speed_cap(self) -> bool:
+        return (self.ttft, self.token_time, self.token_gap) != (None, None, None)
+
+    @property
+    def sets_speed_comparison(self) -> bool:
+        return (self.slowdown, self.throughput_drop, self.ttft_increase) != (None, None, None)
 
 
 class Timeouts(Struct, frozen=True):

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from hotfire.common.command_line import values_by_name
+from hotfire.common.redaction.names import is_secret_name
 from hotfire.deployment.container import Outside
 from hotfire.deployment.engine import split_image
 from hotfire.deployment.server import Server
@@ -13,8 +15,6 @@ from hotfire.matrix.cell import Cell
 from hotfire.matrix.document import Matrix
 from hotfire.matrix.inputs import all_inputs, mounted, named_files, value_files
 from hotfire.matrix.sameness import launch_text
-from hotfire.redaction import flag_values
-from hotfire.redaction.names import is_secret_name
 
 # The gate's workflow lists in it the paths whose change makes it run.
 WATCHED = "HOTFIRE_WATCHED"
@@ -80,7 +80,7 @@ def _hidden_changes(server: Server, before: Server, pairs: Pairs) -> Iterator[st
         if value != before.container.env.get(name) and cell.settings.env.get(name) == baseline.settings.env.get(name):
             yield name
     new, old, given, was_given = (
-        dict(flag_values(words)) for words in (server.args, before.args, cell.settings.args, baseline.settings.args)
+        values_by_name(words) for words in (server.args, before.args, cell.settings.args, baseline.settings.args)
     )
     for flag in new.keys() & old.keys():
         if new[flag] != old[flag] and given.get(flag) == was_given.get(flag):

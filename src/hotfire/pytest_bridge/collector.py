@@ -4,25 +4,25 @@ from collections.abc import Iterable
 
 import pytest
 
-from hotfire.host.board import Question
-from hotfire.judge.outcome import CheckOutcome, Subject
+from hotfire.common.text import excerpt
+from hotfire.common.vocabulary import Verdict, worst
+from hotfire.decision.outcome import CheckOutcome, Subject
+from hotfire.host.board import SharedFact
 from hotfire.pytest_bridge.fixtures import Fixtures
 from hotfire.pytest_bridge.items import subject_of, trial_of
 from hotfire.pytest_bridge.outcomes import Outcomes, outcomes_in
-from hotfire.run.order import Order
-from hotfire.text import excerpt
-from hotfire.vocabulary import Verdict, worst
+from hotfire.run.open_run import OpenRun
 
 
-class _Selected(Question[list[Subject]], frozen=True):
+class _Selected(SharedFact[list[Subject]], frozen=True):
     """The tests that were selected. Under xdist, only the workers see them."""
 
 
 class Collection:
     """Orders the collected tests and posts which they are, in each process that collects."""
 
-    def __init__(self, order: Order) -> None:
-        self._order = order
+    def __init__(self, run: OpenRun) -> None:
+        self._run = run
         self._a_file_is_broken = False
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -31,9 +31,9 @@ class Collection:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         """Puts each trial's checks together, and notes which are left after -k."""
-        places = {trial_id: place for place, trial_id in enumerate(self._order.trials)}
+        places = {trial_id: place for place, trial_id in enumerate(self._run.trials)}
         items.sort(key=lambda item: places[trial.id] if (trial := trial_of(item)) else -1)
-        self._order.context.board.post(_Selected(), [subject for item in items if (subject := subject_of(item))])
+        self._run.context.board.post(_Selected(), [subject for item in items if (subject := subject_of(item))])
         # Going on with the other files would spend GPU time on a run that has to be repeated.
         if self._a_file_is_broken:
             items.clear()
@@ -42,15 +42,15 @@ class Collection:
 class Collector:
     """Gathers the outcomes, in the process that gets the reports."""
 
-    def __init__(self, order: Order) -> None:
-        self.order = order
+    def __init__(self, run: OpenRun) -> None:
+        self.run = run
         self.broken_files: list[str] = []
         # Of tests that are no checks.
         self.other_failures = False
         self.judged: dict[Subject, CheckOutcome] = {}
 
     def selected(self) -> list[Subject]:
-        return self.order.context.board.recall(_Selected()) or []
+        return self.run.context.board.recall(_Selected()) or []
 
     def outcomes(self, why_missing: str) -> list[CheckOutcome]:
         """An outcome for each selected test. Those that did not run are `unknown`."""
@@ -76,6 +76,6 @@ class Collector:
             )
 
 
-def judging_plugins(order: Order, stored_checks: Iterable[str] = ()) -> list[object]:
+def judging_plugins(run: OpenRun, stored_checks: Iterable[str] = ()) -> list[object]:
     """What each process that runs checks needs."""
-    return [Fixtures(order, set(stored_checks)), Outcomes(order), Collection(order)]
+    return [Fixtures(run, set(stored_checks)), Outcomes(run), Collection(run)]

@@ -5,22 +5,22 @@ from collections.abc import Callable, Collection
 import pytest
 
 from hotfire.checks import BaselineFailed, probing_of, require_whole_load, unknown
-from hotfire.judge.comparable import bore_a_like_load, unlike_conditions
-from hotfire.judge.speed.comparison import why_not_compared
+from hotfire.features.speed.comparison import why_not_compared
 from hotfire.matrix.cell import Cell
 from hotfire.pytest_bridge.items import OWN_NAMES, TRIAL, WARNINGS, check_name, is_shipped, trial_of, why_not_applicable
+from hotfire.records.comparable import differing_conditions, had_a_comparable_load
 from hotfire.records.folder import Trial
 from hotfire.records.probes import Probing
 from hotfire.records.record import Record
-from hotfire.run.order import Order
+from hotfire.run.open_run import OpenRun
 
 
 class Fixtures:
     # The name that pytest registers it under, which suites/conftest.py looks for.
     __name__ = "hotfire"
 
-    def __init__(self, order: Order, stored_checks: Collection[str] = ()) -> None:
-        self._order = order
+    def __init__(self, run: OpenRun, stored_checks: Collection[str] = ()) -> None:
+        self._run = run
         self._stored_checks = stored_checks
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -30,14 +30,14 @@ class Fixtures:
         if TRIAL in metafunc.fixturenames:
             if not is_shipped(metafunc.definition.path):
                 metafunc.config.stash[OWN_NAMES].add(check_name(metafunc.function.__name__))
-            metafunc.parametrize(TRIAL, list(self._order.trials.values()), ids=list(self._order.trials))
+            metafunc.parametrize(TRIAL, list(self._run.trials.values()), ids=list(self._run.trials))
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if (trial := trial_of(item)) and (reason := why_not_applicable(item, trial)) is not None:
             pytest.skip(reason)
 
     def _record(self, trial: Trial) -> Record:
-        return self._order.records.of(trial) or unknown("the cell was not run")
+        return self._run.records.of(trial) or unknown("the cell was not run")
 
     @pytest.fixture
     def cell(self, hotfire_trial: Trial) -> Cell:
@@ -67,7 +67,7 @@ class Fixtures:
         __tracebackhide__ = True
         if reason := why_not_compared(record):
             pytest.skip(reason)
-        return self._order.fixed_baseline_of(hotfire_trial)
+        return self._run.records.of_stored_baseline(hotfire_trial)
 
     @pytest.fixture(name="hotfire_warn")
     def warn(self, request: pytest.FixtureRequest) -> Callable[[str], None]:
@@ -94,7 +94,7 @@ class Fixtures:
         # A version that failed too is not held up by a comparison that cannot be made.
         if record.failure or not record.started or not baseline.has_load_figures:
             require_whole_load(record)
-        if not bore_a_like_load(baseline, record):
+        if not had_a_comparable_load(baseline, record):
             raise BaselineFailed(f"the baseline {baseline.cell.version} did not complete its load")
         return baseline
 
@@ -102,12 +102,12 @@ class Fixtures:
     def any_baseline(self, hotfire_trial: Trial, record: Record) -> Record | None:
         """The baseline's record, however its engine fared, or None where there is no baseline."""
         __tracebackhide__ = True
-        if (trial := self._order.baseline_of(hotfire_trial)) is None:
-            if self._order.policy.gate and hotfire_trial.cell.baseline_is_excluded:
+        if (trial := self._run.records.baseline_trial(hotfire_trial)) is None:
+            if self._run.policy.gate and hotfire_trial.cell.baseline_is_excluded:
                 unknown("exclude leaves its baseline out, so --gate has nothing to compare with; run it without --gate")
             return None
         baseline, name = self._record(trial), f"the baseline {trial.cell.version}"
-        problem = unlike_conditions(record, baseline)
+        problem = differing_conditions(record, baseline)
         if baseline.trouble or problem:
             require_whole_load(record)
         if baseline.trouble:

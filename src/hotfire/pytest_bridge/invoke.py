@@ -11,18 +11,18 @@ from pathlib import Path
 
 import pytest
 
-from hotfire import interruption
-from hotfire.errors import UserError
-from hotfire.files import bundled
-from hotfire.judge.outcome import CheckOutcome, Subject
-from hotfire.judge.results import Results
+from hotfire.common import interruption
+from hotfire.common.errors import UserError
+from hotfire.common.files import bundled
+from hotfire.common.text import excerpt
+from hotfire.common.vocabulary import Verdict
+from hotfire.decision.outcome import CheckOutcome, Subject
 from hotfire.pytest_bridge.collector import Collector, judging_plugins
 from hotfire.pytest_bridge.loop import RecordAndJudge
 from hotfire.pytest_bridge.misuse import Misuse
+from hotfire.records.results import Results
 from hotfire.run.lifecycle import publish
-from hotfire.run.order import Order
-from hotfire.text import excerpt
-from hotfire.vocabulary import Verdict
+from hotfire.run.open_run import OpenRun
 
 _STOPPED = "pytest stopped before this check; run again with --resume"
 _NOT_RUN = "the run was interrupted before this; go on with --resume"
@@ -40,11 +40,11 @@ class Selection:
     stored_checks: Collection[str] = ()
 
 
-def run_checks(order: Order, selection: Selection) -> Results:
+def run_checks(run: OpenRun, selection: Selection) -> Results:
     """Runs the trials that the selected checks need, judges them, and writes the results, also after an interrupt."""
-    collector = Collector(order)
+    collector = Collector(run)
     try:
-        code = _run_pytest(collector, selection, RecordAndJudge(order, selection.workers))
+        code = _run_pytest(collector, selection, RecordAndJudge(run, selection.workers))
         if code == pytest.ExitCode.INTERRUPTED or interruption.requested.is_set():
             raise KeyboardInterrupt
         if code == pytest.ExitCode.NO_TESTS_COLLECTED:
@@ -54,12 +54,12 @@ def run_checks(order: Order, selection: Selection) -> Results:
         interruption.requested.set()
         outcomes = _after_interrupt(collector)
     with interruption.held():
-        return publish(order, outcomes)
+        return publish(run, outcomes)
 
 
-def judge_records(order: Order, selection: Selection) -> list[CheckOutcome]:
+def judge_records(run: OpenRun, selection: Selection) -> list[CheckOutcome]:
     """Runs the checks on the records that are there. Starts nothing: a trial with no record is `unknown`."""
-    collector = Collector(order)
+    collector = Collector(run)
     if _run_pytest(collector, selection) == pytest.ExitCode.INTERRUPTED or interruption.requested.is_set():
         raise KeyboardInterrupt
     return collector.outcomes(_STOPPED)
@@ -67,11 +67,11 @@ def judge_records(order: Order, selection: Selection) -> list[CheckOutcome]:
 
 def _after_interrupt(collector: Collector) -> list[CheckOutcome]:
     """An outcome for each test, which says of those that did not run how to go on."""
-    order = collector.order
-    selected = collector.selected() or [Subject(name, "startup", "") for name in order.trials]
+    run = collector.run
+    selected = collector.selected() or [Subject(name, "startup", "") for name in run.trials]
 
     def missing(subject: Subject) -> CheckOutcome:
-        has_run = order.records.of(order.trials[subject.trial])
+        has_run = run.records.of(run.trials[subject.trial])
         return CheckOutcome(subject, Verdict.UNKNOWN, _NOT_JUDGED if has_run else _NOT_RUN)
 
     return [collector.judged.get(subject) or missing(subject) for subject in selected]
@@ -79,16 +79,16 @@ def _after_interrupt(collector: Collector) -> list[CheckOutcome]:
 
 def _run_pytest(collector: Collector, selection: Selection, *plugins: object) -> int:
     """Runs one session, and gives its exit code. Raises `UserError` for a mistake in the selection."""
-    order = collector.order
-    misuse = Misuse(selection.checks, [name for name in order.policy.fail_on if name not in selection.stored_checks])
+    run = collector.run
+    misuse = Misuse(selection.checks, [name for name in run.policy.fail_on if name not in selection.stored_checks])
     for variable in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(variable, None)
     # What a check prints must not get into the JSON on standard output.
     stderr = sys.stderr
     # Without a --basetemp of its own, pytest would age out the user's temporary folders.
-    arguments = [*_arguments(selection), f"--basetemp={order.board}/pytest"]
+    arguments = [*_arguments(selection), f"--basetemp={run.board}/pytest"]
     with redirect_stderr(io.StringIO()) as complaints, redirect_stdout(stderr), _subprocesses_silenced():
-        code = pytest.main(arguments, [collector, misuse, *plugins, *judging_plugins(order, selection.stored_checks)])
+        code = pytest.main(arguments, [collector, misuse, *plugins, *judging_plugins(run, selection.stored_checks)])
     if collector.broken_files:
         raise UserError("\n".join(dict.fromkeys(collector.broken_files)))
     if code == pytest.ExitCode.USAGE_ERROR:

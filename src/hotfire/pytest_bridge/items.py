@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from _pytest.skipping import evaluate_skip_marks
 
-from hotfire.files import bundled
-from hotfire.judge.outcome import Subject
+from hotfire.common.files import bundled
+from hotfire.common.shipped_checks import LATER_CHECKS, SHIPPED_PREFIX
+from hotfire.decision.outcome import Subject
 from hotfire.records.folder import Trial
-from hotfire.vocabulary import LATER_CHECKS, SHIPPED_PREFIX
 
 # The argument that every check is parametrised by, through the fixtures.
 TRIAL = "hotfire_trial"

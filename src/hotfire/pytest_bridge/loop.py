@@ -5,13 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from hotfire import interruption
-from hotfire.host.board import Question
-from hotfire.pytest_bridge.selected import SelectedTests
+from hotfire.common import interruption
+from hotfire.host.board import SharedFact
+from hotfire.pytest_bridge.selected import PytestJudge
 from hotfire.records.record import Record
 from hotfire.run.lifecycle import note_own_checks
-from hotfire.run.order import Order
-from hotfire.run.settle import settle
+from hotfire.run.loop import run_launches
+from hotfire.run.open_run import OpenRun
 
 # Of the 7 s that a cancelled job has, the rest is for the reports.
 _JUDGING_S = 3.0
@@ -27,21 +27,21 @@ def _has_tests_to_run(session: pytest.Session) -> bool:
 class RecordAndJudge:
     """Judges each trial as soon as its records are final, so that `-x` and an interrupt lose nothing."""
 
-    def __init__(self, order: Order, workers: int) -> None:
-        self._order = order
+    def __init__(self, run: OpenRun, workers: int) -> None:
+        self._run = run
         self._workers = workers
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         if not _has_tests_to_run(session):
             return None
-        tests = SelectedTests(session, self._order)
-        note_own_checks(self._order, tests.own_checks)
+        tests = PytestJudge(session, self._run)
+        note_own_checks(self._run, tests.own_checks)
         try:
             tests.run_strays()
             tests.set_up_fixtures()
-            with closing(settle(self._order, tests, self._workers)) as settled:
-                tests.run(settled)
+            with closing(run_launches(self._run, tests, self._workers)) as final:
+                tests.run(final)
         except KeyboardInterrupt:
             if interruption.requested.is_set():
                 tests.recover()
@@ -51,8 +51,8 @@ class RecordAndJudge:
 
     def _most_urgent(self, trial_ids: Iterable[str]) -> Iterator[str]:
         """Of these trials, those that have a record: failures first, and only for as long as there is time."""
-        order = self._order
-        records = ((name, order.records.of(order.trials[name])) for name in trial_ids)
+        run = self._run
+        records = ((name, run.records.of(run.trials[name])) for name in trial_ids)
         went_well = {name: record.served_whole_load for name, record in records if record}
         for number, name in enumerate(sorted(went_well, key=went_well.__getitem__)):
             if number >= _LEAST_JUDGED and interruption.seconds_since_signal() > _JUDGING_S:
@@ -60,7 +60,7 @@ class RecordAndJudge:
             yield name
 
 
-class _Recorded(Question[dict[str, Record]], frozen=True):
+class _Recorded(SharedFact[dict[str, Record]], frozen=True):
     """That all trials have run, with the records that could not be written."""
 
 
@@ -70,20 +70,20 @@ class RecordFirst:
     The first worker to get here does it, on as many processes as xdist has.
     """
 
-    def __init__(self, order: Order, workers: int) -> None:
-        self._order = order
+    def __init__(self, run: OpenRun, workers: int) -> None:
+        self._run = run
         self._workers = workers
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
-        order = self._order
+        run = self._run
 
         def record() -> dict[str, Record]:
-            tests = SelectedTests(session, order)
-            note_own_checks(order, tests.own_checks)
+            tests = PytestJudge(session, run)
+            note_own_checks(run, tests.own_checks)
             tests.set_up_fixtures()
-            list(settle(order, tests, self._workers))
-            return order.records.unwritten
+            list(run_launches(run, tests, self._workers))
+            return run.records.unwritten
 
         if _has_tests_to_run(session):
-            order.records.unwritten = order.context.board.once(_Recorded(), record)
+            run.records.unwritten = run.context.board.once(_Recorded(), record)

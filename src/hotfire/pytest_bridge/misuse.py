@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from hotfire.common.shipped_checks import FIRST_CHECKS, LATER_CHECKS, SHIPPED_PREFIX
+from hotfire.common.text import suggest
+from hotfire.common.vocabulary import Cause
 from hotfire.pytest_bridge.items import TRIAL, check_name, is_shipped, trial_of
-from hotfire.text import suggest
-from hotfire.vocabulary import FIRST_CHECKS, LATER_CHECKS, SHIPPED_PREFIX, Cause
 
 
 class Misuse:

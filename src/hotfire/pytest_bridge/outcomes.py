@@ -11,12 +11,12 @@ import pytest
 from msgspec.structs import replace
 
 from hotfire.checks import AlreadyFailed, BaselineFailed, Failed, Unknown
-from hotfire.judge.outcome import CheckOutcome
-from hotfire.judge.verdicts import excuse
+from hotfire.common.text import excerpt
+from hotfire.common.vocabulary import Verdict
+from hotfire.decision.outcome import CheckOutcome
+from hotfire.decision.verdicts import known_reason
 from hotfire.pytest_bridge.items import WARNINGS, compares, is_shipped, subject_of, trial_of
-from hotfire.run.order import Order
-from hotfire.text import excerpt
-from hotfire.vocabulary import Verdict
+from hotfire.run.open_run import OpenRun
 
 _PROPERTY = "hotfire"
 _FAILURES = (AssertionError, pytest.fail.Exception)
@@ -45,8 +45,8 @@ def outcomes_in(report: pytest.TestReport) -> list[CheckOutcome]:
 
 
 class Outcomes:
-    def __init__(self, order: Order) -> None:
-        self._order = order
+    def __init__(self, run: OpenRun) -> None:
+        self._run = run
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         """Makes an error of `return a < b` in a check, which pytest would pass whatever it gives."""
@@ -66,17 +66,17 @@ class Outcomes:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        trial, subject, order = trial_of(item), subject_of(item), self._order
+        trial, subject, run = trial_of(item), subject_of(item), self._run
         if trial is None or subject is None or (report.passed and call.when != "call"):
             return report
         error = call.excinfo.value if call.excinfo else None
         verdict, message = _verdict_of(report, error, item)
-        is_excused = isinstance(error, BaselineFailed) and order.policy.gate
+        is_excused = isinstance(error, BaselineFailed) and run.policy.gate
         if is_excused:
             verdict, message = Verdict.SKIP, f"{message}, so --gate does not compare this"
         elif isinstance(error, BaselineFailed):
             message = f"{message}, so there is nothing to compare with (--gate skips this)"
-        message = order.context.redactor.text(message)
+        message = run.context.redactor.text(message)
         outcome = CheckOutcome(
             subject,
             verdict,
@@ -84,7 +84,7 @@ class Outcomes:
             already_failed=isinstance(error, AlreadyFailed),
             against_baseline=compares(item) and trial.cell.baseline_id is not None,
             excused=is_excused,
-            warnings=tuple(excerpt(order.context.redactor.text(text), 1500) for text in item.stash.get(WARNINGS, ())),
+            warnings=tuple(excerpt(run.context.redactor.text(text), 1500) for text in item.stash.get(WARNINGS, ())),
             is_shipped=is_shipped(item.path),
             kind=error.kind if isinstance(error, Failed) else "",
         )
@@ -98,8 +98,8 @@ class Outcomes:
         elif isinstance(error, Unknown):
             report.longrepr = f"unknown: {message}"
         elif verdict is Verdict.FAIL:
-            record = order.records.of(trial)
-            reason = excuse(trial.cell, subject.check, record.cause, order.policy) if record else None
+            record = run.records.of(trial)
+            reason = known_reason(trial.cell, subject.check, record.cause, run.policy) if record else None
             if reason is not None:
                 report.outcome, report.wasxfail = "skipped", f"known failure: {reason or message}"
         return report

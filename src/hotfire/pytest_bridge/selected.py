@@ -7,12 +7,14 @@ from typing import Any
 import pytest
 from _pytest.runner import runtestprotocol
 
-from hotfire.judge.outcome import CheckOutcome
-from hotfire.pytest_bridge.items import check_name, compares, is_shipped, lasting_fixtures, trial_of, trials_read
+from hotfire.common.shipped_checks import FIRST_CHECKS
+from hotfire.common.vocabulary import Verdict
+from hotfire.decision.outcome import CheckOutcome
+from hotfire.launch.feature import SelectedTest
+from hotfire.pytest_bridge.items import check_name, is_shipped, lasting_fixtures, trial_of, trials_read
 from hotfire.pytest_bridge.outcomes import PREVIEW, make_final
-from hotfire.run.order import Order
-from hotfire.run.relaunch import Timed
-from hotfire.vocabulary import FIRST_CHECKS, LATER_CHECKS, Verdict
+from hotfire.records.folder import Trial
+from hotfire.run.open_run import OpenRun
 
 
 def _empty_test(parent: Any) -> pytest.Function:
@@ -21,30 +23,16 @@ def _empty_test(parent: Any) -> pytest.Function:
     return test
 
 
-class SelectedTests:
-    def __init__(self, session: pytest.Session, order: Order) -> None:
+class PytestJudge:
+    def __init__(self, session: pytest.Session, run: OpenRun) -> None:
         self._session = session
         self._strays = [item for item in session.items if trial_of(item) is None]
         self._items: dict[str, list[pytest.Item]] = {}
         self.needs: dict[str, set[str]] = {}
-        self.timed: dict[str, Timed] = {}
-        self.probed: set[str] = set()
+        self.selected: dict[str, list[SelectedTest]] = {}
         for item in session.items:
             if trial := trial_of(item):
-                self._items.setdefault(trial.id, []).append(item)
-                read = trials_read(item, trial, order.baseline_of(trial))
-                self.needs.setdefault(trial.id, set()).update(read)
-                if (
-                    read
-                    and check_name(item.name) in LATER_CHECKS
-                    and "hotfire_probing" in getattr(item, "fixturenames", ())
-                ):
-                    self.probed.add(trial.id)
-                if read and check_name(item.name) == "speed":
-                    timed = self.timed.get(trial.id, Timed(trial, by_caps=False, by_baseline=False))
-                    self.timed[trial.id] = (
-                        timed._replace(by_baseline=True) if compares(item) else timed._replace(by_caps=True)
-                    )
+                self._add(item, trial, run)
         self._checks = [item for items in self._items.values() for item in items]
         self._not_run = set(session.items)
         self._previewed: dict[pytest.Item, list[pytest.TestReport]] = {}
@@ -54,6 +42,14 @@ class SelectedTests:
         )
         shared = [session, *(nodes[0] for nodes in itertools.takewhile(lambda nodes: len(set(nodes)) == 1, chains))]
         self._any_next = _empty_test(shared[-1])
+
+    def _add(self, item: pytest.Item, trial: Trial, run: OpenRun) -> None:
+        self._items.setdefault(trial.id, []).append(item)
+        read = trials_read(item, trial, run.records.baseline_trial(trial))
+        self.needs.setdefault(trial.id, set()).update(read)
+        tests = self.selected.setdefault(trial.id, [])
+        if read:
+            tests.append(SelectedTest(check_name(item.name), frozenset(getattr(item, "fixturenames", ()))))
 
     def set_up_fixtures(self) -> None:
         """Sets up the checks' lasting fixtures, since one may prepare the host or the environment for the engines."""

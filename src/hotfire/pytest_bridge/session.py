@@ -11,21 +11,21 @@ import msgspec
 import psutil
 import pytest
 
-from hotfire import interruption
-from hotfire.errors import RunnerError, UserError
+from hotfire.common import interruption
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.vocabulary import ExitCode
+from hotfire.decision.verdicts import Policy
 from hotfire.host.runner_profile import Runner, choose_runner
-from hotfire.judge.results import Results
-from hotfire.judge.verdicts import Policy
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.plan import plan
 from hotfire.pytest_bridge.collector import Collector, judging_plugins
 from hotfire.pytest_bridge.loop import RecordAndJudge, RecordFirst
+from hotfire.records.results import Results
 from hotfire.report.terminal import results_as_text
 from hotfire.run.lifecycle import DEFAULT_OUT, open_run, publish
-from hotfire.run.order import Order
+from hotfire.run.open_run import OpenRun
 from hotfire.run.schedule import automatic_workers
 from hotfire.run.worker import follow_parent
-from hotfire.vocabulary import ExitCode
 
 
 def _plan(config: pytest.Config) -> tuple[list[Cell], Runner]:
@@ -49,11 +49,11 @@ def count_workers(config: pytest.Config) -> int:
     return automatic_workers(*_plan(config))
 
 
-def start_worker(config: pytest.Config, order_json: str, controller_pid: int) -> None:
+def start_worker(config: pytest.Config, run_json: str, controller_pid: int) -> None:
     follow_parent(controller_pid)
-    order = msgspec.json.decode(order_json, type=Order)
+    run = msgspec.json.decode(run_json, type=OpenRun)
     workers = config.workerinput["workercount"]  # type: ignore[attr-defined]
-    for plugin in (*judging_plugins(order), RecordFirst(order, workers)):
+    for plugin in (*judging_plugins(run), RecordFirst(run, workers)):
         config.pluginmanager.register(plugin)
 
 
@@ -65,7 +65,7 @@ def start_controller(config: pytest.Config) -> None:
     out = stack.enter_context(tempfile.TemporaryDirectory()) if option.collectonly else option.hotfire_out
     policy = Policy(strict=option.hotfire_strict, gate=option.hotfire_gate)
     try:
-        order = stack.enter_context(
+        run = stack.enter_context(
             open_run(cells, Path(out or DEFAULT_OUT), runner, policy, resume=option.hotfire_resume)
         )
     except UserError as error:
@@ -73,23 +73,23 @@ def start_controller(config: pytest.Config) -> None:
     except RunnerError as error:
         pytest.exit(str(error), ExitCode.UNTESTED)
     interruption.install()
-    running = [] if option.collectonly else [RecordAndJudge(order, workers=1), _XdistWorkers(order), _Concluder(order)]
-    for plugin in (*judging_plugins(order), *running):
+    running = [] if option.collectonly else [RecordAndJudge(run, workers=1), _XdistWorkers(run), _Concluder(run)]
+    for plugin in (*judging_plugins(run), *running):
         config.pluginmanager.register(plugin)
 
 
 class _XdistWorkers:
     """Tells xdist's workers of the run, and minds them."""
 
-    def __init__(self, order: Order) -> None:
-        self._order = order
+    def __init__(self, run: OpenRun) -> None:
+        self._run = run
         self._has_workers = False
         self._crashed: set[str] = set()
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         self._has_workers = True
-        node.workerinput["hotfire"] = (msgspec.json.encode(self._order).decode(), os.getpid())
+        node.workerinput["hotfire"] = (msgspec.json.encode(self._run).decode(), os.getpid())
 
     def pytest_keyboard_interrupt(self) -> None:
         """Passes the signal on to the workers, since one from CI reaches this process alone."""
@@ -116,7 +116,7 @@ class _Concluder(Collector):
         yield
         if not (outcomes := self.outcomes("pytest stopped before this check")):
             return
-        self._results = publish(self.order, outcomes)
+        self._results = publish(self.run, outcomes)
         judged = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not self.other_failures
         if judged or self._results.interrupted:
             session.exitstatus = self._results.exit_code
@@ -124,4 +124,4 @@ class _Concluder(Collector):
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._results:
             terminalreporter.section("hotfire")
-            terminalreporter.write(results_as_text(self._results, self.order.cells, Path(self.order.out)))
+            terminalreporter.write(results_as_text(self._results, self.run.cells, Path(self.run.out)))

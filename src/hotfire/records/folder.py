@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from hotfire.errors import UserError
-from hotfire.files import partial_file, slug, write_atomically
+from hotfire.common.errors import UserError
+from hotfire.common.files import partial_file, slug, write_atomically
+from hotfire.common.redaction import Redactor
+from hotfire.common.shipped_checks import FIRST_CHECKS, SHIPPED_PREFIX
+from hotfire.common.text import in_a_row
 from hotfire.matrix.cell import Cell
 from hotfire.records.record import FORMAT, Record
-from hotfire.redaction import Redactor
-from hotfire.text import in_a_row
-from hotfire.vocabulary import FIRST_CHECKS, SHIPPED_PREFIX
 
 REPORTS = ("results.json", "report.html", "summary.md", "junit.xml")
 # A folder holds a run for as long as it has a plan, so that is the first to go and the last to come.

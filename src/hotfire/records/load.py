@@ -30,7 +30,7 @@ class Fault(StrEnum):
     ENGINE_DIED = "engine_died"
 
 
-class Oddity(StrEnum):
+class Degeneracy(StrEnum):
     """The ways in which a whole response is degenerate."""
 
     LOOP = "loop"
@@ -127,8 +127,8 @@ class LoadResult(Struct, frozen=True, kw_only=True):
     timing: Timing | None = None
     # Of the whole responses, how many were looked at, how many were degenerate, and the end of one of each kind.
     inspected: int = 0
-    oddities: dict[Oddity, int] = {}
-    odd_texts: dict[Oddity, str] = {}
+    oddities: dict[Degeneracy, int] = {}
+    odd_texts: dict[Degeneracy, str] = {}
     own_markers: int = 0
     crossed_markers: int = 0
     crossed_example: Example | None = None

@@ -26,7 +26,7 @@ class Host(Usage, frozen=True, kw_only=True):
     oom_kills: int = 0
 
 
-class Card(Usage, frozen=True, kw_only=True):
+class GpuUsage(Usage, frozen=True, kw_only=True):
     """One card's use, above what it held before launch."""
 
     uuid: str
@@ -61,5 +61,5 @@ class Timeline(Struct, frozen=True, kw_only=True):
 
 class Memory(Struct, frozen=True, kw_only=True):
     host: Host = Host()
-    gpus: tuple[Card, ...] = ()
+    gpus: tuple[GpuUsage, ...] = ()
     timeline: Timeline = Timeline()

@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 
-class Way(StrEnum):
+class AskMode(StrEnum):
     """How a question was asked."""
 
     ALONE = "alone"
@@ -23,7 +23,7 @@ class Token(Struct, frozen=True, array_like=True):
 
 class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     question: str
-    way: Way
+    way: AskMode
     is_chat: bool
     # A fingerprint of the prompt. Only answers with the same one are compared.
     asked: str

@@ -1,19 +1,25 @@
 """The record of one trial."""
 
 import signal
+from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from hotfire.common.vocabulary import Cause, Phase, Step
 from hotfire.matrix.cell import Cell
 from hotfire.records.load import LoadResult
 from hotfire.records.memory import Memory
 from hotfire.records.probes import Probing
 from hotfire.records.speed import Relaunch, Round
-from hotfire.vocabulary import Cause, Phase, Step
 
 FORMAT = 1
 # The exit codes of a process that something else has told to stop.
 EXITS_WHEN_TOLD = frozenset(128 + number for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM))
+
+
+def timestamp() -> str:
+    """The present moment, as `started_at` holds it."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class Failure(Struct, frozen=True, kw_only=True):

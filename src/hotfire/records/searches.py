@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
+from hotfire.common.vocabulary import Cause, Verdict
 from hotfire.records.record import FORMAT
-from hotfire.vocabulary import Cause, Verdict
 
 
 class Attempt(Struct, frozen=True):

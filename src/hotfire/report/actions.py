@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hotfire.judge.results import Results
+from hotfire.common.text import and_more, printable
+from hotfire.common.units import MIB
+from hotfire.common.vocabulary import Verdict
 from hotfire.matrix.cell import Cell
+from hotfire.records.results import Results
 from hotfire.report import story
-from hotfire.text import and_more, printable
-from hotfire.units import MIB
-from hotfire.vocabulary import Verdict
 
 _MOST_OF_A_LEVEL = 10
 _LONGEST_TEXT = 3000

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from markupsafe import Markup
 
-from hotfire.text import printable
+from hotfire.common.text import printable
 
 Point = tuple[float, float]
 # From a point's values to its place in the picture.

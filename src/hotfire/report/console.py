@@ -6,7 +6,7 @@ from typing import IO
 from rich.console import Console
 from rich.text import Text
 
-from hotfire.text import inert
+from hotfire.common.text import inert
 
 
 def plain(text: str, style: str = "") -> Text:

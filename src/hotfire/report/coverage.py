@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from hotfire.common.text import counted, excerpt, in_a_row
+from hotfire.common.vocabulary import Verdict
 from hotfire.decision.wording import words_for
-from hotfire.judge.results import Results
 from hotfire.matrix.cell import Cell
-from hotfire.text import counted, excerpt, in_a_row
-from hotfire.vocabulary import Verdict
+from hotfire.records.results import Results
 
 _MOST_DIGESTS = 6
 

@@ -1,11 +1,11 @@
 """The answer of `hotfire diagnose`, in words."""
 
+from hotfire.common.text import inert
+from hotfire.common.units import format_size
+from hotfire.common.vocabulary import Cause, Phase
 from hotfire.diagnosis.log_file import Diagnosis
-from hotfire.judge.sentences import WHAT_IT_DID, WHILE
+from hotfire.features.survival.sentences import WHAT_IT_DID, WHILE
 from hotfire.records.record import Failure
-from hotfire.text import inert
-from hotfire.units import format_size
-from hotfire.vocabulary import Cause, Phase
 
 
 def diagnosis_as_text(failure: Failure) -> str:

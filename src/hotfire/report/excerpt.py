@@ -4,7 +4,7 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from hotfire.text import printable
+from hotfire.common.text import printable
 
 _LONGEST_LINE_BYTES = 500
 

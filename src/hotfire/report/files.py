@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from hotfire.files import write_atomically
-from hotfire.interruption import seconds_since_signal
-from hotfire.judge.results import CellResult, Results
+from hotfire.common.files import write_atomically
+from hotfire.common.interruption import seconds_since_signal
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import ResultsFolder, read_record
 from hotfire.records.record import Record
+from hotfire.records.results import CellResult, Results
 from hotfire.report.junit import as_junit
 from hotfire.report.markdown import run_as_markdown
 from hotfire.report.page import run_page

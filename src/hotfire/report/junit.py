@@ -3,10 +3,10 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from hotfire.judge.results import CellResult, CheckResult, Results
+from hotfire.common.text import printable
+from hotfire.common.vocabulary import ExitCode, Verdict
+from hotfire.records.results import CellResult, CheckResult, Results
 from hotfire.report import story
-from hotfire.text import printable
-from hotfire.vocabulary import ExitCode, Verdict
 
 _TAGS = {Verdict.FAIL: "failure", Verdict.UNKNOWN: "error", Verdict.SKIP: "skipped"}
 

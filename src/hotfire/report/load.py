@@ -1,8 +1,8 @@
 """The answer of `hotfire load`, in words."""
 
+from hotfire.common.text import inert
+from hotfire.common.units import format_time
 from hotfire.records.load import Latency, LoadResult
-from hotfire.text import inert
-from hotfire.units import format_time
 
 
 def _latency(latency: Latency) -> str:

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from hotfire.judge.results import Results
+from hotfire.common.text import excerpt
+from hotfire.common.vocabulary import Verdict
 from hotfire.matrix.cell import Cell
+from hotfire.records.results import Results
 from hotfire.records.searches import Found
 from hotfire.report import side_by_side, story
 from hotfire.report.coverage import circumstances, not_checked
 from hotfire.report.searches import search_lines
-from hotfire.text import excerpt
-from hotfire.vocabulary import Verdict
 
 MOST_BYTES = 60_000
 _MOST_FAILURES, _MOST_TABLES = 20, 2

@@ -10,19 +10,19 @@ import jinja2
 from markupsafe import Markup
 
 from hotfire import __version__
-from hotfire.files import slug
-from hotfire.judge.results import CellResult, Results
+from hotfire.common.files import slug
+from hotfire.common.text import printable
+from hotfire.common.units import format_size, format_time
+from hotfire.common.vocabulary import Verdict
 from hotfire.matrix.cell import Cell
 from hotfire.records.record import Record
+from hotfire.records.results import CellResult, Results
 from hotfire.records.searches import BisectResult, Found, LimitResult
 from hotfire.report import plots, side_by_side, story
 from hotfire.report.chart import Chart
 from hotfire.report.coverage import circumstances, not_checked
 from hotfire.report.excerpt import log_excerpt
 from hotfire.report.searches import search_lines
-from hotfire.text import printable
-from hotfire.units import format_size, format_time
-from hotfire.vocabulary import Verdict
 
 _MOST_FINDINGS, _MOST_TABLES = 6, 4
 

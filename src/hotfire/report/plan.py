@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from hotfire.judge.speed.caps import sets_a_cap
+from hotfire.common.redaction import MASK
+from hotfire.common.text import counted, inert
+from hotfire.common.units import format_time
 from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.command import build_command
 from hotfire.matrix.secrets import redactor_for
 from hotfire.matrix.settings import Span
-from hotfire.redaction import MASK
-from hotfire.text import counted, inert
-from hotfire.units import format_time
 
 
 def plan_as_json(cells: Sequence[Cell]) -> bytes:
@@ -99,7 +98,7 @@ def announcements(cells: Sequence[Cell]) -> list[str]:
         settings = cell.settings
         times = f", {settings.repeat} times" if settings.repeat > 1 else ""
         probes = ", then about 150 short requests" if settings.probes.enabled else ""
-        rounds = cell.limits.speed_starts and (cell.baseline_id or cell.is_baseline or sets_a_cap(cell.limits))
+        rounds = cell.limits.speed_starts and (cell.baseline_id or cell.is_baseline or cell.limits.sets_speed_cap)
         again = (
             f" If its speed is in doubt, the load is sent up to {cell.limits.speed_starts} more times."
             if rounds

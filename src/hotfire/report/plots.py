@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from hotfire.history.series import FIGURES
-from hotfire.judge.results import CellResult
+from hotfire.common.units import GIB, MIB
+from hotfire.common.vocabulary import Verdict
 from hotfire.records.record import Record
+from hotfire.records.results import CellResult
 from hotfire.records.searches import BisectResult, LimitResult
 from hotfire.report.chart import Chart, Point, Ruler
+from hotfire.report.figures import FIGURES
 from hotfire.report.story import Grid, Row
-from hotfire.units import GIB, MIB
-from hotfire.vocabulary import Verdict
 
 SYMBOLS = {
     Verdict.PASS: "\N{CHECK MARK}",

@@ -11,9 +11,9 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
 
-from hotfire.progress import Activity, Progress, ProgressFile
+from hotfire.common.progress import Activity, Progress, ProgressFile
+from hotfire.common.units import format_time
 from hotfire.report.console import console, plain
-from hotfire.units import format_time
 
 _LOG_INTERVAL_S = 15
 # A log gets a line for these only if they last. In a search, whose caller reports each trial, that holds for all.

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from hotfire.common.text import counted
+from hotfire.common.vocabulary import Verdict
 from hotfire.records.searches import ExplainResult, Found, LimitResult, Smallest
 from hotfire.report.story import listed
-from hotfire.text import counted
-from hotfire.vocabulary import Verdict
 
 _MOST_DIFFERENCES = 25
 _MOST_CHANGES = 8

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from hotfire.history.series import FIGURES, finely, under_load
-from hotfire.judge.results import CellResult, Results, Sample
+from hotfire.common.text import counted
+from hotfire.common.vocabulary import Verdict
+from hotfire.records.results import CellResult, Results, Sample
+from hotfire.report.figures import FIGURES, finely, under_load
 from hotfire.report.story import Row, grids
-from hotfire.text import counted
-from hotfire.vocabulary import Verdict
 
 NOISE = (
     "A figure with no \N{PLUS-MINUS SIGN} is from one launch, and times can differ by 20% or more between launches; "
@@ -15,7 +15,7 @@ NOISE = (
 )
 
 
-class Line(NamedTuple):
+class ComparedRow(NamedTuple):
     title: str
     read: Callable[[CellResult], float | None]
     show: Callable[[float], str]
@@ -23,9 +23,9 @@ class Line(NamedTuple):
     spread: str = ""
 
 
-def _line(name: str, spread: str = "") -> Line:
+def _line(name: str, spread: str = "") -> ComparedRow:
     figure = FIGURES[name]
-    return Line(figure.title, figure.read, figure.show, spread)
+    return ComparedRow(figure.title, figure.read, figure.show, spread)
 
 
 _LINES = (
@@ -33,12 +33,12 @@ _LINES = (
     _line("startup_s", "startup_s"),
     _line("tokens_per_s", "tokens_per_s"),
     _line("ttft_s", "ttft"),
-    Line(
+    ComparedRow(
         "Time to first token (p95)",
         under_load(lambda cell: cell.requests.ttft.p95_s if cell.requests.ttft else None),
         finely,
     ),
-    Line(
+    ComparedRow(
         "Time per later token",
         under_load(lambda cell: cell.requests.between_tokens.median_s if cell.requests.between_tokens else None),
         finely,
@@ -86,7 +86,7 @@ def _table(title: str, row: Row) -> Table:
     return Table(title, list(row.cells), lines, samples[:4])
 
 
-def _texts(line: Line, cells: Sequence[CellResult]) -> Iterator[str]:
+def _texts(line: ComparedRow, cells: Sequence[CellResult]) -> Iterator[str]:
     first = line.read(cells[0])
     for cell in cells:
         if not (value := line.read(cell)):

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from hotfire.common.text import and_more, counted, in_a_row
+from hotfire.common.vocabulary import ExitCode, Verdict
 from hotfire.decision.wording import failures_of
-from hotfire.judge.results import CellResult, Headline, Results
 from hotfire.matrix.document import UNNAMED
+from hotfire.records.results import CellResult, Headline, Results
 from hotfire.records.searches import Difference, differences_of
-from hotfire.text import and_more, counted, in_a_row
-from hotfire.vocabulary import ExitCode, Verdict
 
 # A failed engine fails several checks; the first of these says it best.
 TELLING_FIRST = ("startup", "no_oom", "alive", "complete")

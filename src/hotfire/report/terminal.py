@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hotfire.judge.results import CellResult, Headline, Results
+from hotfire.common.text import counted
+from hotfire.common.vocabulary import Verdict
 from hotfire.matrix.cell import Cell
+from hotfire.records.results import CellResult, Headline, Results
 from hotfire.report import side_by_side, story
 from hotfire.report.console import console, plain
 from hotfire.report.coverage import circumstances, not_checked
-from hotfire.text import counted
-from hotfire.vocabulary import Verdict
 
 _MOST_TABLES = 3
 STYLES = {Verdict.PASS: "green", Verdict.FAIL: "bold red", Verdict.UNKNOWN: "yellow", Verdict.SKIP: "dim"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from hotfire.errors import RunnerError
+from hotfire.common.errors import RunnerError
 from hotfire.matrix.cell import Cell, rows_of
 from hotfire.records.record import Record
 from hotfire.run.stored import StoredRun

@@ -10,26 +10,27 @@ from pathlib import Path
 
 import msgspec
 
-from hotfire import interruption
+from hotfire.common import interruption
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.shipped_checks import CHECKS
+from hotfire.common.vocabulary import Verdict
 from hotfire.decision.conclude import conclude
-from hotfire.errors import RunnerError, UserError
+from hotfire.decision.outcome import CheckOutcome
+from hotfire.decision.verdicts import Policy
 from hotfire.host import locks
-from hotfire.host.launch.owner import owning, scratch_roots
+from hotfire.host.owner import owning, scratch_roots
 from hotfire.host.runner_profile import Runner
-from hotfire.judge.outcome import CheckOutcome
-from hotfire.judge.results import Results
-from hotfire.judge.verdicts import Policy
+from hotfire.launch.context import RunContext
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.sameness import launch_text
 from hotfire.matrix.secrets import redactor_for
 from hotfire.records.folder import Plan, ResultsFolder, Trial, make_out_folder
+from hotfire.records.results import Results
 from hotfire.report.files import write_reports
-from hotfire.run.order import Order
+from hotfire.run.open_run import OpenRun
 from hotfire.run.preflight import check_before_running
 from hotfire.run.stored import StoredRun
 from hotfire.sources.token import stored_hub_token
-from hotfire.trial.context import Context
-from hotfire.vocabulary import CHECKS, Verdict
 
 DEFAULT_OUT = "hotfire-results"
 
@@ -43,8 +44,8 @@ def open_run(
     *,
     resume: bool = False,
     elsewhere: Sequence[Cell] = (),
-    on_open: Callable[[Context, Path | None], None] | None = None,
-) -> Iterator[Order]:
+    on_open: Callable[[RunContext, Path | None], None] | None = None,
+) -> Iterator[OpenRun]:
     """Takes hold of the results folder and writes the plan.
 
     `elsewhere` are other shards' cells. `on_open` is told where the files of the folder's earlier run went.
@@ -56,29 +57,29 @@ def open_run(
         with writing_to(out):
             stack.enter_context(exclusive(folder))
             resumable = _resumable(cells, folder) if resume else frozenset()
-            order = stack.enter_context(new_order(cells, folder, runner, policy, resumable=resumable))
+            run = stack.enter_context(new_run(cells, folder, runner, policy, resumable=resumable))
             earlier = None if resume else folder.set_aside()
             folder.remove_reports()
-            write_plan(order, elsewhere)
+            write_plan(run, elsewhere)
             if on_open:
-                on_open(order.context, earlier)
-        yield order
+                on_open(run.context, earlier)
+        yield run
 
 
 @contextmanager
-def new_order(
+def new_run(
     cells: Sequence[Cell],
     folder: ResultsFolder,
     runner: Runner,
     policy: Policy,
     *,
-    run: str | None = None,
+    run_id: str | None = None,
     resumable: frozenset[str] = frozenset(),
-) -> Iterator[Order]:
-    """An order with a board that lasts as long as the block. With `run`, it is about that stored run's records."""
+) -> Iterator[OpenRun]:
+    """A run with a board that lasts as long as the block. With `run_id`, it is about that stored run's records."""
     with _board() as board:
-        yield Order(
-            run=run or uuid.uuid4().hex,
+        yield OpenRun(
+            id=run_id or uuid.uuid4().hex,
             cells=tuple(cells),
             out=str(folder.path),
             board=str(board),
@@ -99,11 +100,11 @@ def writing_to(out: Path) -> Iterator[None]:
         ) from None
 
 
-def write_plan(order: Order, elsewhere: Sequence[Cell] = ()) -> None:
-    policy = order.policy
-    cells = _noting_differences([*order.cells, *elsewhere])
-    plan = Plan(order.run, cells, policy.strict, policy.gate, fail_on=policy.fail_on, shipped_checks=CHECKS)
-    order.context.folder.write_plan(plan, redactor_for(plan.cells, stored_hub_token()))
+def write_plan(run: OpenRun, elsewhere: Sequence[Cell] = ()) -> None:
+    policy = run.policy
+    cells = _noting_differences([*run.cells, *elsewhere])
+    plan = Plan(run.id, cells, policy.strict, policy.gate, fail_on=policy.fail_on, shipped_checks=CHECKS)
+    run.context.folder.write_plan(plan, redactor_for(plan.cells, stored_hub_token()))
 
 
 def _noting_differences(cells: Sequence[Cell]) -> tuple[Cell, ...]:
@@ -116,13 +117,13 @@ def _noting_differences(cells: Sequence[Cell]) -> tuple[Cell, ...]:
     )
 
 
-def note_own_checks(order: Order, names: Iterable[str]) -> None:
+def note_own_checks(run: OpenRun, names: Iterable[str]) -> None:
     """Adds the user's checks to the plan. If the run is killed, a report then knows that their verdicts are missing."""
     if own := tuple(sorted(set(names))):
         # A disk that cannot take this cannot take the records either.
         with suppress(OSError):
-            plan = StoredRun.open(order.context.folder.path).plan
-            order.context.folder.write_plan(msgspec.structs.replace(plan, own_checks=own), order.context.redactor)
+            plan = StoredRun.open(run.context.folder.path).plan
+            run.context.folder.write_plan(msgspec.structs.replace(plan, own_checks=own), run.context.redactor)
 
 
 @contextmanager
@@ -164,28 +165,28 @@ def _resumable(cells: Sequence[Cell], folder: ResultsFolder) -> frozenset[str]:
 
 
 def judge(
-    order: Order, outcomes: Sequence[CheckOutcome], *, gaps: Sequence[str] = (), interrupted: bool = False
+    run: OpenRun, outcomes: Sequence[CheckOutcome], *, gaps: Sequence[str] = (), interrupted: bool = False
 ) -> Results:
     """The run's results, as they may be stored and shown."""
-    context = order.context
+    context = run.context
     results = conclude(
-        order.cells, outcomes, order.records.of, context.folder, order.policy, gaps=gaps, interrupted=interrupted
+        run.cells, outcomes, run.records.of, context.folder, run.policy, gaps=gaps, interrupted=interrupted
     )
-    results = msgspec.structs.replace(results, run=order.run, engine_starts=context.board.engine_starts)
+    results = msgspec.structs.replace(results, run=run.id, engine_starts=context.board.engine_starts)
     return msgspec.json.decode(context.redactor.json(results), type=Results)
 
 
-def publish(order: Order, outcomes: Sequence[CheckOutcome]) -> Results:
+def publish(run: OpenRun, outcomes: Sequence[CheckOutcome]) -> Results:
     """Judges the run, and writes results.json and the reports. A run whose results are lost has not passed."""
-    folder, interrupted = order.context.folder, interruption.requested.is_set()
-    results = judge(order, outcomes, interrupted=interrupted)
+    folder, interrupted = run.context.folder, interruption.requested.is_set()
+    results = judge(run, outcomes, interrupted=interrupted)
     try:
-        write_reports(results, order.cells, folder)
+        write_reports(results, run.cells, folder)
     except OSError as error:
         gap = f"the results could not be written to {folder.path} ({error.strerror}); free some disk space"
-        results = judge(order, outcomes, gaps=[gap], interrupted=interrupted)
+        results = judge(run, outcomes, gaps=[gap], interrupted=interrupted)
         # What was written before the error has the wrong answer now.
         with suppress(OSError):
             folder.remove_reports()
-            write_reports(results, order.cells, folder)
+            write_reports(results, run.cells, folder)
     return results

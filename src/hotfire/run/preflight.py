@@ -4,24 +4,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from hotfire.common.errors import RunnerError, UserError
 from hotfire.deployment.container import Mount
-from hotfire.errors import RunnerError, UserError
-from hotfire.judge.api import mistake_in_skip
 from hotfire.load.prompt_file import prompts_id_of
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.named_files import mounts_of
-from hotfire.probing.catalog import probe_names, probes_of
+from hotfire.run.features import all_features
 
 
-def check_probes(cells: Sequence[Cell]) -> None:
-    """Raises `UserError` for a mistake in a file of the user's probes, or in `probes.skip`."""
-    for cell in {(cell.folder, cell.settings.probes): cell for cell in cells}.values():
-        settings = cell.settings.probes
-        if settings.files:
-            probes_of(cell)
-        for name in settings.skip if settings.enabled else ():
-            if mistake := mistake_in_skip(name, probe_names(cell), strict=settings.strict):
-                raise UserError(f"{cell.file}: probes.skip: {name!r} is no probe or field of the API; {mistake}")
+def check_feature_settings(cells: Sequence[Cell]) -> None:
+    for feature in all_features():
+        if feature.check_settings:
+            feature.check_settings(cells)
 
 
 def check_before_running(cells: Sequence[Cell]) -> None:
@@ -31,7 +25,7 @@ def check_before_running(cells: Sequence[Cell]) -> None:
         prompts_id_of(cell)
         if cell.deployed and cell.deployed.missing:
             raise UserError("\n".join(f"{cell.deployed.file}: needs {each}" for each in cell.deployed.missing))
-    check_probes(cells)
+    check_feature_settings(cells)
     _check_volumes(cells)
 
 
@@ -41,7 +35,7 @@ def _check_volumes(cells: Sequence[Cell]) -> None:
     if not holders:
         return
     from hotfire.host import daemon  # Slow to import.
-    from hotfire.host.launch.copy_on_write import find_volume
+    from hotfire.host.copy_on_write import find_volume
 
     # Without a daemon, each cell says so itself.
     with suppress(RunnerError), daemon.connect() as client:

@@ -1,23 +1,24 @@
-"""Turns trials into records: groups them into jobs, and runs those here or on workers. It judges nothing."""
+"""Runs launches, here or on workers. It judges nothing."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from typing import Self
 
-from hotfire import interruption
-from hotfire.errors import RunnerError
+from hotfire.common import interruption
+from hotfire.common.errors import RunnerError
 from hotfire.host.gpus.nvml import visible_gpus
 from hotfire.host.runner_profile import Runner
-from hotfire.judge.retrials import Retrial
+from hotfire.launch.feature import ExtraLaunch
+from hotfire.launch.sharing import launches_of
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import Trial
-from hotfire.run.job import Ended, Job, end_with_error, run_job
-from hotfire.run.launches import launches_of
-from hotfire.run.order import Order
-from hotfire.run.relaunch import Timed, confirm
-from hotfire.run.reprobe import finish_probes
+from hotfire.run.load_launch import Ended, LoadLaunch, end_with_error, run_load_launch
+from hotfire.run.open_run import OpenRun
 from hotfire.run.worker import Worker
+
+# An extra launch without its trial: what starts it, and the trials that can share it.
+_SharedStart = tuple[Callable[[Sequence[Trial]], None], frozenset[str]]
 
 
 def automatic_workers(cells: Sequence[Cell], runner: Runner) -> int:
@@ -32,20 +33,19 @@ def automatic_workers(cells: Sequence[Cell], runner: Runner) -> int:
 
 
 class Scheduler:
-    """Runs trials, several at once if it has workers.
+    """Runs launches, several at once if it has workers.
 
     Add trials, then call `advance` while any is pending. Leaving the `with` block stops what still runs.
     """
 
-    def __init__(self, order: Order, workers: int) -> None:
-        self._order = order
-        # With fewer than two, trials run in this process.
+    def __init__(self, run: OpenRun, workers: int) -> None:
+        self._run = run
+        # With fewer than two, launches run in this process.
         self._most_workers = workers if workers > 1 else 0
         self._workers: list[Worker] = []
-        self._queue: deque[Job] = deque()
-        # These two wait for starts in this process, when no worker has a job. The second are by launch.
-        self._unprobed: deque[Trial] = deque()
-        self._doubts: dict[str, list[Timed]] = {}
+        self._queue: deque[LoadLaunch] = deque()
+        # These run in this process, when no worker is busy. Each has its trials by id.
+        self._extra: dict[_SharedStart, dict[str, Trial]] = {}
         # The ids of the trials that are queued or running.
         self.pending: set[str] = set()
 
@@ -58,95 +58,96 @@ class Scheduler:
                 worker.stop()
             for worker in self._workers:
                 worker.wait()
-            # A job that was interrupted may have ended some of its trials.
-            self._order.records.refresh()
+            # A launch that was interrupted may have ended some of its trials.
+            self._run.records.refresh()
 
-    def add(self, trials: Sequence[Trial]) -> None:
-        """Queues those that have no record yet. The trials of one launch are one job."""
-        wanted = [trial for trial in trials if self._order.records.of(trial) is None]
+    def add_trials(self, trials: Sequence[Trial]) -> None:
+        """Queues the launches of those that have no record yet."""
+        wanted = [trial for trial in trials if self._run.records.of(trial) is None]
         self.pending.update(trial.id for trial in wanted)
-        jobs = [Job(launch, self._resumable(launch)) for launch in launches_of(wanted)]
-        # Among workers, wide cells go first, and narrow ones fill the cards that those leave.
-        self._queue += sorted(jobs, key=lambda job: -job.trials[0].cell.gpus) if self._most_workers else jobs
+        launches = launches_of(wanted)
+        if self._most_workers:
+            # Wide cells go first, and narrow ones fill the GPUs that those leave.
+            launches.sort(key=lambda launch: -launch[0].cell.gpus)
+        for launch in launches:
+            resumable = frozenset(trial.id for trial in launch if trial.cell.id in self._run.resumable)
+            self._queue.append(LoadLaunch(launch, resumable=resumable))
 
-    def _resumable(self, trials: Sequence[Trial]) -> frozenset[str]:
-        return frozenset(trial.id for trial in trials if trial.cell.id in self._order.resumable)
-
-    def add_again(self, retrials: Sequence[Retrial]) -> None:
-        """Puts these at the head of the queue, each for an engine of its own. Their records are replaced."""
-        for trial, why, note, suspected in reversed(retrials):
-            notes = {trial.id: note} if note else {}
-            self._queue.appendleft(Job([trial], notes=notes, suspected=suspected, why=why))
+    def add_next(self, launches: Sequence[LoadLaunch | ExtraLaunch]) -> None:
+        """Queues these before the planned ones, so that what has been begun gets its verdict."""
+        loads = [launch for launch in launches if isinstance(launch, LoadLaunch)]
+        self._queue.extendleft(reversed(loads))
+        self.pending.update(trial.id for launch in loads for trial in launch.trials)
+        for trial, start, shared_by in (launch for launch in launches if isinstance(launch, ExtraLaunch)):
+            self._extra.setdefault((start, shared_by), {})[trial.id] = trial
             self.pending.add(trial.id)
 
-    def add_rounds(self, doubts: Sequence[Timed]) -> None:
-        """Queues the extra starts for these trials' speed."""
-        for timed in doubts:
-            self._doubts.setdefault(self._order.timing_keys[timed.trial.id], []).append(timed)
-            self.pending.add(timed.trial.id)
-
-    def add_probes(self, trials: Sequence[Trial]) -> None:
-        """Queues a fresh engine for the probes that each of these trials left undone."""
-        self._unprobed += trials
-        self.pending.update(trial.id for trial in trials)
-
     def advance(self) -> list[str]:
-        """Runs or waits until some trials have ended, and gives their ids."""
-        if self._most_workers and (self._queue or any(worker.job for worker in self._workers)):
+        """Runs one launch, or waits for news of a worker. Gives the ids of the trials that have ended."""
+        interruption.raise_if_requested()
+        if self._most_workers and (self._queue or any(worker.launch for worker in self._workers)):
             ended = self._await_workers()
-        elif self._unprobed:
-            ended = [finish_probes(self._unprobed.popleft(), self._order)]
-        elif doubts := self._take_doubts():
-            ended = confirm(doubts, self._order)
+        elif extra := self._ready_extra():
+            ended = self._run_extra(extra)
         else:
-            ended = self._run_next_job()
-        self._order.records.refresh()
+            ended = []
+            self.add_next(run_load_launch(self._queue.popleft(), self._run.context, ended.append))
+        self._run.records.refresh()
         for trial_id, unwritten in ended:
             if unwritten:
-                self._order.records.unwritten[trial_id] = unwritten
+                self._run.records.unwritten[trial_id] = unwritten
             self.pending.remove(trial_id)
         return [trial_id for trial_id, _ in ended]
 
-    def _take_doubts(self) -> list[Timed]:
-        """Those of a launch that has no trial left in the queue, since each extra start is to serve them all."""
-        if not self._doubts:
-            return []
-        queued = {self._order.timing_keys[trial.id] for job in self._queue for trial in job.trials}
-        ready = next((key for key in self._doubts if key not in queued), None)
-        return self._doubts.pop(ready) if ready else []
+    def _ready_extra(self) -> _SharedStart | None:
+        """One that no trial in the queue may yet come to share."""
+        if not self._extra:
+            return None
+        queued = {trial.id for launch in self._queue for trial in launch.trials}
+        return next(((start, shared_by) for start, shared_by in self._extra if shared_by.isdisjoint(queued)), None)
 
-    def _run_next_job(self) -> list[Ended]:
-        ended: list[Ended] = []
-        run_job(self._queue.popleft(), self._order.context, ended.append)
-        return ended
+    def _run_extra(self, extra: _SharedStart) -> list[Ended]:
+        start, _ = extra
+        trials = list(self._extra.pop(extra).values())
+        try:
+            start(trials)
+        except OSError as error:
+            return [end_with_error(trial, error, self._run.context) for trial in trials]
+        return [Ended(trial.id) for trial in trials]
 
     def _await_workers(self) -> list[Ended]:
-        self._hand_out_jobs()
-        busy = [worker for worker in self._workers if worker.job]
+        self._hand_out_launches()
+        busy = [worker for worker in self._workers if worker.launch]
         ready = wait([worker.connection for worker in busy])
-        ended = [worker.receive() or self._bury(worker) for worker in busy if worker.connection in ready]
-        # No card should stand idle while the caller judges.
-        self._hand_out_jobs()
+        ended = []
+        for worker in (worker for worker in busy if worker.connection in ready):
+            news = worker.receive()
+            if isinstance(news, list):
+                self.add_next(news)
+            else:
+                ended.append(news or self._bury(worker))
+        # No GPU should stand idle while the caller judges.
+        self._hand_out_launches()
         return ended
 
-    def _hand_out_jobs(self) -> None:
-        busy = sum(worker.job is not None for worker in self._workers)
+    def _hand_out_launches(self) -> None:
+        busy = sum(worker.launch is not None for worker in self._workers)
         while len(self._workers) < min(self._most_workers, busy + len(self._queue)):
-            self._workers.append(Worker(self._order))
+            self._workers.append(Worker(self._run))
         for worker in self._workers:
-            if worker.job is None and self._queue:
+            if worker.launch is None and self._queue:
                 worker.give(self._queue.popleft())
 
     def _bury(self, worker: Worker) -> Ended:
-        """Ends the trial that a dead worker had begun. The rest of its job goes back to the queue."""
-        assert worker.job
+        """Ends the trial that a dead worker had begun. The rest of its launch goes back to the queue."""
+        assert worker.launch
         self._workers.remove(worker)
         worker.stop()
         worker.wait()
-        self._order.records.refresh()
-        trials = worker.job.trials
-        running = next((trial for trial in trials if self._order.records.of(trial) is None), trials[-1])
+        self._run.records.refresh()
+        trials = worker.launch.trials
+        running = next((trial for trial in trials if self._run.records.of(trial) is None), trials[-1])
         if rest := [trial for trial in trials if trial is not running]:
-            self._queue.appendleft(worker.job._replace(trials=rest))
+            self._queue.appendleft(worker.launch._replace(trials=rest))
         killed = RunnerError("the worker that ran this cell was killed; run it again with --resume")
-        return end_with_error(running, killed, self._order.context)
+        return end_with_error(running, killed, self._run.context)

@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Sequence
 
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
+from hotfire.common.text import counted
+from hotfire.common.units import format_size
 from hotfire.host.runner_profile import Runner, is_large_enough
 from hotfire.matrix.cell import Cell, rows_of
-from hotfire.text import counted
-from hotfire.units import format_size
 
 MOST_JOBS = 256
 
@@ -31,7 +31,7 @@ def cells_of_shard(cells: Sequence[Cell], shard: str) -> list[Cell]:
 
 def _runner_for(row: list[Cell], runners: Sequence[Runner]) -> Runner:
     """The smallest runner that will do for a row."""
-    cards, least_bytes = max(cell.gpus for cell in row), max(cell.least_card_bytes for cell in row)
+    cards, least_bytes = max(cell.gpus for cell in row), max(cell.least_gpu_bytes for cell in row)
     able = [
         r for r in runners if r.labels and r.cards >= cards and (not cards or is_large_enough(r.card_size, least_bytes))
     ]

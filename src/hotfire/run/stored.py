@@ -10,16 +10,15 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from hotfire.common.errors import UserError
+from hotfire.common.vocabulary import Verdict
 from hotfire.engines.versions import release_or_newest
-from hotfire.errors import UserError
-from hotfire.judge.results import Results
-from hotfire.judge.speed.caps import sets_a_cap
-from hotfire.judge.speed.figures import sets_a_comparison
+from hotfire.launch.context import RunContext
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import Plan, ResultsFolder, Trial, require_known_format, trials_of
+from hotfire.records.format1 import completed_plan
 from hotfire.records.record import Record
-from hotfire.trial.context import Context
-from hotfire.vocabulary import FIRST_CHECKS, Verdict
+from hotfire.records.results import Results
 
 T = TypeVar("T")
 
@@ -41,13 +40,6 @@ def read_stored(path: Path, kind: type[T]) -> T:
         raise UserError(f"{path}: is damaged ({error}); fetch it again, or leave that folder out") from None
 
 
-def _without_default_speed_limits(cell: Cell) -> Cell:
-    """A cell of the first release, which judged speed only by limits that the user had set."""
-    if sets_a_cap(cell.limits) or sets_a_comparison(cell.limits):
-        return cell
-    return cell.without_extra_starts
-
-
 @dataclass(frozen=True)
 class StoredRun:
     folder: ResultsFolder
@@ -56,18 +48,7 @@ class StoredRun:
     @classmethod
     def open(cls, path: Path) -> "StoredRun":
         folder = ResultsFolder(path)
-        plan = read_stored(folder.plan_path, Plan)
-        # A plan from before that field shows an excluded baseline only by the other rows.
-        compared = {cell.matrix for cell in plan.cells if cell.is_baseline}
-        cells = tuple(
-            replace(cell, baseline_is_excluded=True)
-            if cell.matrix in compared and not (cell.is_baseline or cell.baseline_id or cell.is_stored)
-            else cell
-            for cell in plan.cells
-        )
-        if plan.shipped_checks == FIRST_CHECKS:
-            cells = tuple(map(_without_default_speed_limits, cells))
-        return cls(folder, replace(plan, cells=cells))
+        return cls(folder, completed_plan(read_stored(folder.plan_path, Plan)))
 
     def results(self) -> Results | None:
         """The run's verdicts, or None if it was killed."""
@@ -86,7 +67,7 @@ class StoredRun:
         is_same = self.folder.path.resolve() == opened.path.resolve()
         return StoredRun(ResultsFolder(moved_to), self.plan) if is_same and moved_to else self
 
-    def offer(self, cells: Sequence[Cell], context: Context) -> None:
+    def offer(self, cells: Sequence[Cell], context: RunContext) -> None:
         """Puts its records of these cells where a run that resumes finds them, and keeps those that are current."""
         own_cells = {(cell.version, cell.row): cell for cell in self.plan.cells}
         for cell in cells:
@@ -99,7 +80,7 @@ class StoredRun:
         results = self.results()
         return results is not None and any(check in cell.checks_that_are(Verdict.FAIL) for cell in results.cells)
 
-    def hand_over(self, record: Record, trial: Trial, context: Context) -> None:
+    def hand_over(self, record: Record, trial: Trial, context: RunContext) -> None:
         log = context.folder.take_log(trial, self.folder.log_path(Trial(record.cell, record.trial)), is_final=True)
         if (record.speed_rounds or record.second_start) and (extra := self.folder.speed_path(record.cell)).exists():
             shutil.copytree(extra, context.folder.speed_path(trial.cell), dirs_exist_ok=True)

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from hotfire.errors import UserError
+from hotfire.backends.environment import other_hardware
+from hotfire.common.errors import UserError
 from hotfire.host.runner_profile import Runner
+from hotfire.launch.agreements import adopt_agreements
+from hotfire.launch.context import RunContext
 from hotfire.load.prompt_file import prompts_id_of
 from hotfire.matrix.cell import Cell, rows_of
 from hotfire.records.folder import trials_of
 from hotfire.records.record import Record
 from hotfire.run.stored import StoredRun
-from hotfire.trial.agreements import adopt_agreements
-from hotfire.trial.context import Context
-from hotfire.trial.environment import other_hardware
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class StoredBaselines:
     cells: list[Cell]
     records: dict[str, list[Record]]
 
-    def hand_over(self, context: Context, moved_to: Path | None) -> None:
+    def hand_over(self, context: RunContext, moved_to: Path | None) -> None:
         run = self.run.after_opening(context.folder, moved_to)
         for cell in self.cells:
             for trial, record in zip(trials_of(cell), self.records.get(cell.id, ()), strict=False):

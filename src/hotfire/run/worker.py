@@ -1,4 +1,4 @@
-"""A process that runs jobs for a scheduler, one at a time, so that several cells can run at once."""
+"""A process that runs launches for a scheduler, one at a time, so that several cells can run at once."""
 
 import os
 import subprocess
@@ -8,9 +8,9 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 
-from hotfire import interruption
-from hotfire.run.job import Ended, Job, run_job
-from hotfire.run.order import Order
+from hotfire.common import interruption
+from hotfire.run.load_launch import Ended, LoadLaunch, run_load_launch
+from hotfire.run.open_run import OpenRun
 
 _PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from hotfire.run.worker import main; main(*map(int, sys.argv[1:3]))"
 _PATIENCE_S = 10
@@ -19,12 +19,12 @@ _PATH = tuple(sys.path)
 
 
 class Worker:
-    """The scheduler's end. `job` is what is left of the job that the worker has, if it has one."""
+    """The scheduler's end. `launch` is what is left of the launch that the worker has, if it has one."""
 
-    def __init__(self, order: Order) -> None:
-        self.job: Job | None = None
-        # Sent with the first job, so that workers start up side by side.
-        self._unsent_order: Order | None = order
+    def __init__(self, run: OpenRun) -> None:
+        self.launch: LoadLaunch | None = None
+        # Sent with the first launch, so that workers start up side by side.
+        self._unsent_run: OpenRun | None = run
         self.connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
@@ -36,29 +36,29 @@ class Worker:
                 start_new_session=True,
             )
 
-    def give(self, job: Job) -> None:
-        self.job = job
+    def give(self, launch: LoadLaunch) -> None:
+        self.launch = launch
         # If the worker has died, `receive` says so.
         with suppress(OSError):
-            if self._unsent_order:
-                self.connection.send(self._unsent_order)
-                self._unsent_order = None
-            self.connection.send(job)
+            if self._unsent_run:
+                self.connection.send(self._unsent_run)
+                self._unsent_run = None
+            self.connection.send(launch)
 
-    def receive(self) -> Ended | None:
-        """The next trial of its job to end, or None if the worker has died."""
-        assert self.job
+    def receive(self) -> Ended | list[LoadLaunch] | None:
+        """The next trial to end, or the launches that take over the rest. None if the worker has died."""
+        assert self.launch
         try:
-            ended: Ended = self.connection.recv()
+            news: Ended | list[LoadLaunch] = self.connection.recv()
         except (EOFError, OSError):
             return None
-        left = [trial for trial in self.job.trials if trial.id != ended.trial_id]
-        self.job = self.job._replace(trials=left) if left else None
-        return ended
+        left = [] if isinstance(news, list) else [trial for trial in self.launch.trials if trial.id != news.trial_id]
+        self.launch = self.launch._replace(trials=left) if left else None
+        return news
 
     def stop(self) -> None:
         """Tells it to stop its engine and exit. Call `wait` next."""
-        if self.job:
+        if self.launch:
             self._process.terminate()
         self.connection.close()
 
@@ -71,7 +71,7 @@ class Worker:
 
 
 def follow_parent(parent_pid: int) -> None:
-    """Makes this process stop on a signal, and exit at once if its parent is killed. Keepers then end its engine."""
+    """Makes this process stop on a signal, and exit at once if its parent is killed. Watchdogs then end its engine."""
 
     def exit_when_orphaned() -> None:
         while os.getppid() == parent_pid:
@@ -83,10 +83,11 @@ def follow_parent(parent_pid: int) -> None:
 
 
 def main(descriptor: int, parent_pid: int) -> None:
-    """The worker's end: reads the order, then runs jobs until the pipe closes or a signal comes."""
+    """The worker's end: reads the run, then runs launches until the pipe closes or a signal comes."""
     os.set_inheritable(descriptor, False)
     with suppress(EOFError, ConnectionError, KeyboardInterrupt), Connection(descriptor) as connection:
         follow_parent(parent_pid)
-        order: Order = connection.recv()
+        run: OpenRun = connection.recv()
         while True:
-            run_job(connection.recv(), order.context, connection.send)
+            if following := run_load_launch(connection.recv(), run.context, connection.send):
+                connection.send(following)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
+from hotfire.common.vocabulary import Verdict
 from hotfire.search.posterior import Posterior
-from hotfire.vocabulary import Verdict
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ def bisect(
     """
     if len(candidates) < 2:
         raise ValueError("bisect needs at least a good and a bad candidate")
-    search = _Search(candidates, trial, confidence, certain)
+    search = _BisectionSearch(candidates, trial, confidence, certain)
     problem = search.verify_ends(max_trials)
     while problem is None:
         low, high, chance = search.likeliest_span()
@@ -70,7 +70,7 @@ def bisect(
     return search.refuted(problem)
 
 
-class _Search(Generic[T]):
+class _BisectionSearch(Generic[T]):
     def __init__(self, candidates: Sequence[T], trial: Callable[[T], str], confidence: float, certain: bool) -> None:
         self._candidates = candidates
         self._trial = trial

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
+from hotfire.common.vocabulary import Verdict
 from hotfire.search.subsets import fewest, guess_one
-from hotfire.vocabulary import Verdict
 
 T = TypeVar("T", bound=Hashable)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from hotfire.vocabulary import Verdict
+from hotfire.common.vocabulary import Verdict
 
 T = TypeVar("T")
 
@@ -25,10 +25,10 @@ class Edge(Generic[T]):
 
 def find_edge(values: Sequence[T], trial: Callable[[T], str]) -> Edge[T]:
     """Finds the failure nearest to the end that passes. A value that fails once has failed."""
-    return _Search(values, trial).run()
+    return _EdgeSearch(values, trial).run()
 
 
-class _Search(Generic[T]):
+class _EdgeSearch(Generic[T]):
     def __init__(self, values: Sequence[T], trial: Callable[[T], str]) -> None:
         self._values = values
         self._trial = trial

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from hotfire.files import cache_dir, fingerprint
+from hotfire.common.files import cache_dir, fingerprint
 
 
 @contextmanager

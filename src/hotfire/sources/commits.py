@@ -6,14 +6,14 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotfire.errors import RunnerError, UserError
-from hotfire.files import cache_dir, fingerprint
-from hotfire.host.launch.inherited import inherited_environment
-from hotfire.host.launch.task import run_task
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.files import cache_dir, fingerprint
+from hotfire.common.text import excerpt
+from hotfire.host.inherited import inherited_environment
+from hotfire.host.task import run_task
 from hotfire.matrix.placeholders import fill
 from hotfire.sources.cache import cache_lock, finished
 from hotfire.sources.weights import stamp
-from hotfire.text import excerpt
 
 
 class Commits:

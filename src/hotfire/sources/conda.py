@@ -14,12 +14,12 @@ import msgspec
 import rattler
 from rattler.exceptions import GatewayError
 
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir, fingerprint, write_atomically
-from hotfire.progress import Activity, Say
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir, fingerprint, write_atomically
+from hotfire.common.progress import Activity, Say
+from hotfire.common.text import excerpt
 from hotfire.sources.cache import cache_lock, finished
 from hotfire.sources.source import Source
-from hotfire.text import excerpt
 
 DEFAULT_CHANNEL = "conda-forge"
 _sharing = threading.Lock()

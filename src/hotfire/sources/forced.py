@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from hotfire.files import cache_dir, fingerprint
+from hotfire.common.files import cache_dir, fingerprint
+from hotfire.common.progress import Activity, Say
 from hotfire.matrix.cell import Cell
-from hotfire.progress import Activity, Say
 from hotfire.sources.cache import cache_lock, finished
 from hotfire.sources.pip import install_arguments, run_pip
 from hotfire.sources.source import Source

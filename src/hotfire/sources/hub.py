@@ -10,12 +10,12 @@ import huggingface_hub
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError, RevisionNotFoundError
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
+from hotfire.common.errors import RunnerError
+from hotfire.common.text import excerpt
 from hotfire.engines.profile import Download
-from hotfire.errors import RunnerError
-from hotfire.host.launch.inherited import inherited_environment
+from hotfire.host.inherited import inherited_environment
 from hotfire.matrix.model import gguf_parts
 from hotfire.sources.hub_cache import cache_variables, own_cache, shared_cache
-from hotfire.text import excerpt
 
 _OTHER_FORMATS = [
     "*.gguf",

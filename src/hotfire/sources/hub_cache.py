@@ -9,8 +9,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from hotfire.errors import RunnerError
-from hotfire.files import fingerprint, no_home
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import fingerprint, no_home
 from hotfire.matrix.command import HUB_IN_CONTAINER, hub_caches
 
 SHARED_IN_CONTAINER = HUB_IN_CONTAINER.with_name("shared-hub")

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from docker.types import Mount
 
-from hotfire import interruption
-from hotfire.errors import RunnerError
-from hotfire.host import daemon
-from hotfire.host.launch import owner
-from hotfire.host.launch.disposable import disposable_container
+from hotfire.common import interruption
+from hotfire.common.errors import RunnerError
+from hotfire.host import daemon, owner
+from hotfire.host.disposable import disposable_container
 from hotfire.matrix.command import HUB_IN_CONTAINER
 from hotfire.sources.hub_cache import own_cache
 

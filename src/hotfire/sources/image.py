@@ -9,13 +9,13 @@ import docker.errors
 import docker.utils
 from docker.models.images import Image
 
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir, fingerprint, write_atomically
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir, fingerprint, write_atomically
+from hotfire.common.progress import Activity, Say
+from hotfire.common.text import excerpt
+from hotfire.common.units import format_size
 from hotfire.host import daemon
-from hotfire.progress import Activity, Say
 from hotfire.sources.source import Source
-from hotfire.text import excerpt
-from hotfire.units import format_size
 
 _PAUSES_S = (1, 3)
 _MISSING = re.compile(r"not found|manifest unknown|does not exist|no matching manifest|invalid reference", re.I)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from hotfire.files import beside, fingerprint
-from hotfire.redaction import flag_values
+from hotfire.common.command_line import flags_in
+from hotfire.common.files import beside, fingerprint
 
 READS_REQUIREMENTS = ("-r", "--requirement")
 _NAMES_A_PATH = (*READS_REQUIREMENTS, "-c", "--constraint", "-f", "--find-links", "-e", "--editable")
@@ -18,7 +18,7 @@ def stamp_local_files(requirements: Sequence[str], arguments: Sequence[str], fol
     projects = (re.sub(r"^[\w.\[\],-]+ *@ *|\[[\w,-]*\]$", "", entry) for entry in requirements)
     names = [
         *(name for name in projects if "/" in name or name.startswith(".")),
-        *(value for flag, value in flag_values(arguments) if flag in _NAMES_A_PATH),
+        *(flag.value for flag in flags_in(arguments) if flag.name in _NAMES_A_PATH),
     ]
     paths = (beside(folder, unquote(name[7:]) if name.startswith("file://") else name) for name in names)
     return fingerprint([(str(file), file.stat().st_mtime_ns) for path in paths for file in _files(path)])

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from hotfire.files import fingerprint
+from hotfire.common.files import fingerprint
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.inputs import CODE_AND_SETTINGS, named_files
 from hotfire.matrix.named_files import mounts_of
@@ -25,7 +25,7 @@ def stamp_inputs(cell: Cell) -> str:
 
 def _folder_of_volume(name: str) -> Path | None:
     from hotfire.host import daemon  # Slow to import.
-    from hotfire.host.launch.copy_on_write import find_volume
+    from hotfire.host.copy_on_write import find_volume
 
     with daemon.connect() as client:
         volume = find_volume(client, name)

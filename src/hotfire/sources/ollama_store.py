@@ -4,8 +4,8 @@ import hashlib
 import re
 from pathlib import Path
 
-from hotfire.files import fingerprint
-from hotfire.load.control import Answer, call
+from hotfire.common.files import fingerprint
+from hotfire.load.control import HttpAnswer, call
 from hotfire.load.target import Target
 from hotfire.sources.weights import ModelUnavailable, Weights
 
@@ -26,7 +26,7 @@ def pull_model(target: Target, name: str, timeout_s: float) -> Weights:
     return Weights(id=identity, revision=digest[0] if digest else None, notes=notes)
 
 
-def _unavailable(name: str, answer: Answer) -> ModelUnavailable:
+def _unavailable(name: str, answer: HttpAnswer) -> ModelUnavailable:
     return ModelUnavailable(f"Ollama could not get the model {name} ({answer}); check its name and the network")
 
 

@@ -13,15 +13,14 @@ import msgspec
 from docker.models.containers import Container
 from docker.types import Mount
 
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir, fingerprint, slug, write_atomically
-from hotfire.host import daemon
-from hotfire.host.launch import owner
-from hotfire.host.launch.disposable import disposable_container
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir, fingerprint, slug, write_atomically
+from hotfire.common.progress import Activity, Say
+from hotfire.host import daemon, owner
+from hotfire.host.disposable import disposable_container
 from hotfire.matrix.cell import Cell
-from hotfire.progress import Activity, Say
 from hotfire.sources.cache import cache_lock
-from hotfire.sources.pip import Order, Python, installed_packages, run_pip
+from hotfire.sources.pip import PipInstall, Python, installed_packages, run_pip
 from hotfire.sources.source import Source
 
 REPOSITORY = "hotfire-overlay"
@@ -85,28 +84,28 @@ def packages_in(image_id: str, program: str) -> dict[str, str]:
 def overlay(base: Source, cell: Cell, say: Say) -> Source:
     assert base.image_id
     say(Activity.INSTALL, f"{', '.join(cell.settings.pip)} on {cell.settings.image}")
-    order, program, image = Order.of(cell), cell.settings.python or "python3", base.image_id
+    install, program, image = PipInstall.of(cell), cell.settings.python or "python3", base.image_id
     # Committing many gigabytes is one long call.
     with daemon.connect(timeout_s=3600) as client:
 
         def resolve(arguments: Sequence[str]) -> str:
             with _python_in(client, image, program) as (_, python):
-                order.upgrade_pip(python)
+                install.upgrade_pip(python)
                 return run_pip(python, *arguments)
 
-        identity, notes = order.identity((image, program, overlay_label()), resolve)
+        identity, notes = install.identity((image, program, overlay_label()), resolve)
         with cache_lock(REPOSITORY, identity), daemon.docker_errors("derive an image"):
             try:
                 derived = str(client.images.get(f"{REPOSITORY}:{identity}").id)
             except docker.errors.ImageNotFound:
-                derived = _derive(client, image, program, order, identity)
+                derived = _derive(client, image, program, install, identity)
     return msgspec.structs.replace(base, id=derived, image_id=derived, notes=(*base.notes, *notes))
 
 
-def _derive(client: docker.DockerClient, image: str, program: str, order: Order, tag: str) -> str:
-    inside = [str(_WHEELS / path.parent.name / path.name) for path in order.archives]
+def _derive(client: docker.DockerClient, image: str, program: str, install: PipInstall, tag: str) -> str:
+    inside = [str(_WHEELS / path.parent.name / path.name) for path in install.archives]
     mounts = [
-        Mount(target, str(path), "bind", read_only=True) for target, path in zip(inside, order.archives, strict=True)
+        Mount(target, str(path), "bind", read_only=True) for target, path in zip(inside, install.archives, strict=True)
     ]
     settings = client.images.get(image).attrs["Config"] or {}
     changes = [
@@ -116,6 +115,6 @@ def _derive(client: docker.DockerClient, image: str, program: str, order: Order,
         f'LABEL {overlay_label()} {owner.LABEL}=""',
     ]
     with _python_in(client, image, program, mounts) as (container, python):
-        order.upgrade_pip(python)
-        order.install(python, inside)
+        install.upgrade_pip(python)
+        install.install(python, inside)
         return str(container.commit(REPOSITORY, tag, changes="\n".join(changes)).id)

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir, fingerprint, write_atomically
+from hotfire.common.command_line import flags_in
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir, fingerprint, write_atomically
+from hotfire.common.text import excerpt
 from hotfire.matrix.cell import Cell
-from hotfire.redaction import flag_values
 from hotfire.sources.local_files import READS_REQUIREMENTS, stamp_local_files
 from hotfire.sources.wheels import fetch_archive, is_archive
-from hotfire.text import excerpt
 
 # Runs the target's Python with these arguments, and returns its exit code and output.
 Python = Callable[[Sequence[str]], tuple[int, str]]
@@ -85,7 +85,7 @@ def install_steps(
 
 
 @dataclass(frozen=True)
-class Order:
+class PipInstall:
     archives: tuple[Path, ...]
     requirements: tuple[str, ...]
     arguments: tuple[str, ...]
@@ -93,7 +93,7 @@ class Order:
     local_files: str = ""
 
     @classmethod
-    def of(cls, cell: Cell) -> "Order":
+    def of(cls, cell: Cell) -> "PipInstall":
         settings, folder = cell.settings, Path(cell.folder)
         archives = tuple(fetch_archive(entry, folder) for entry in settings.pip if is_archive(entry))
         requirements = tuple(entry for entry in settings.pip if not is_archive(entry))
@@ -106,7 +106,7 @@ class Order:
 
     @property
     def can_move(self) -> bool:
-        return bool(self.moving) or any(flag in READS_REQUIREMENTS for flag, _ in flag_values(self.arguments))
+        return bool(self.moving) or any(flag.name in READS_REQUIREMENTS for flag in flags_in(self.arguments))
 
     def identity(self, base: object, resolve: Callable[[Sequence[str]], str]) -> tuple[str, tuple[str, ...]]:
         """A key that changes when a moving requirement does, and a note if that could not be asked."""

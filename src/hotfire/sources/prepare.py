@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hotfire.errors import RunnerError
-from hotfire.files import beside, fingerprint
-from hotfire.host.board import Board, Question
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import beside, fingerprint
+from hotfire.common.progress import Say
+from hotfire.host.board import Board, SharedFact
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import CommandTemplate
-from hotfire.progress import Say
 from hotfire.sources.mounted_files import stamp_inputs
 from hotfire.sources.source import Source
 from hotfire.sources.weights import Weights, prepare_weights, stamp
@@ -32,15 +32,15 @@ class Prepared(NamedTuple):
     inputs_id: str = ""
 
 
-class _Image(Question[Source], frozen=True):
+class _Image(SharedFact[Source], frozen=True):
     name: str
 
 
-class _CondaEnvironment(Question[Source], frozen=True):
+class _CondaEnvironment(SharedFact[Source], frozen=True):
     specs: tuple[str, ...]
 
 
-class _PipInstall(Question[Source], frozen=True):
+class _PipEnvironment(SharedFact[Source], frozen=True):
     # None for a virtual environment.
     image: str | None
     requirements: tuple[str, ...]
@@ -51,8 +51,6 @@ class _PipInstall(Question[Source], frozen=True):
 
 
 def prepare(cell: Cell, board: Board, say: Say) -> Prepared:
-    if cell.settings.url:
-        return Prepared(CommandTemplate(cell), Source(), Weights())
     source = _source(cell, board, say)
     if cell.settings.pip_force:
         from hotfire.sources.forced import with_forced
@@ -72,7 +70,7 @@ def prepare(cell: Cell, board: Board, say: Say) -> Prepared:
 def _source(cell: Cell, board: Board, say: Say) -> Source:
     """Pulls or installs the engine. A kind of source is imported only when it is used, since it is slow to load."""
     settings = cell.settings
-    pip = _PipInstall(
+    pip = _PipEnvironment(
         settings.image, settings.pip, settings.pip_args, settings.pip_before, settings.python, cell.folder
     )
     if name := settings.image:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from hotfire.common.errors import UserError
 from hotfire.engines.versions import release_of, shape_of
-from hotfire.errors import UserError
 from hotfire.matrix.cell import Cell
 
 # Planning with this as the version leaves the placeholder where the matrix has it.

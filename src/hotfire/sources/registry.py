@@ -9,8 +9,8 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
-from hotfire.errors import RunnerError
-from hotfire.text import excerpt
+from hotfire.common.errors import RunnerError
+from hotfire.common.text import excerpt
 
 _PAGE = 1000
 _MOST_PAGES = 1000

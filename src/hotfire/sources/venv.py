@@ -8,35 +8,35 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir, fingerprint
-from hotfire.host.launch.inherited import inherited_environment
-from hotfire.host.launch.task import run_task
+from hotfire.common.command_line import flags_in
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir, fingerprint
+from hotfire.common.progress import Activity, Say
+from hotfire.common.text import excerpt
+from hotfire.host.inherited import inherited_environment
+from hotfire.host.task import run_task
 from hotfire.matrix.cell import Cell
-from hotfire.progress import Activity, Say
-from hotfire.redaction import flag_values
 from hotfire.sources.cache import cache_lock, finished
 from hotfire.sources.conda import conda_environment
-from hotfire.sources.pip import Order, Python, installed_packages, run_pip
+from hotfire.sources.pip import PipInstall, Python, installed_packages, run_pip
 from hotfire.sources.source import Source
-from hotfire.text import excerpt
 
 
 def pip_environment(cell: Cell, say: Say) -> Source:
     say(Activity.INSTALL, ", ".join(cell.settings.pip))
     folder = Path(cell.folder)
     interpreter = _interpreter(cell.settings.python, folder, say)
-    order = Order.of(cell)
+    install = PipInstall.of(cell)
 
-    identity, notes = order.identity(
-        interpreter, lambda arguments: run_pip(_bare_python(interpreter, order, folder), *arguments)
+    identity, notes = install.identity(
+        interpreter, lambda arguments: run_pip(_bare_python(interpreter, install, folder), *arguments)
     )
     prefix = cache_dir() / "environments" / f"pip-{identity}"
     with cache_lock(prefix.name):
         if not finished(prefix).exists():
             python = _create(prefix, interpreter, folder)
-            order.upgrade_pip(python)
-            order.install(python, [str(path) for path in order.archives])
+            install.upgrade_pip(python)
+            install.install(python, [str(path) for path in install.archives])
             finished(prefix).touch()
     packages = installed_packages(python_of(prefix, cache_dir()))
     return Source(id=identity, prefix=str(prefix), packages=packages, notes=notes)
@@ -44,25 +44,25 @@ def pip_environment(cell: Cell, say: Say) -> Source:
 
 def index_versions(cell: Cell, name: str) -> list[str]:
     """Every release that the index has, as pip sees it with the matrix's `pip_args`."""
-    folder, order = Path(cell.folder), Order((), (name,), cell.settings.pip_args, None)
-    python = _bare_python(_interpreter(cell.settings.python, folder, lambda *_: None), order, folder)
-    listing = run_pip(python, "index", "versions", "--pre", *_index_options(order.arguments), name)
+    folder, install = Path(cell.folder), PipInstall((), (name,), cell.settings.pip_args, None)
+    python = _bare_python(_interpreter(cell.settings.python, folder, lambda *_: None), install, folder)
+    listing = run_pip(python, "index", "versions", "--pre", *_index_options(install.arguments), name)
     return listing.partition("Available versions: ")[2].partition("\n")[0].split(", ")
 
 
 def _index_options(arguments: Sequence[str]) -> list[str]:
     """The options that say where the index is. `pip index` refuses the options that only `pip install` has."""
     with_values = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--trusted-host")
-    options = [word for flag, value in flag_values(arguments) if flag in with_values for word in (flag, value)]
+    options = [word for flag in flags_in(arguments) if flag.name in with_values for word in (flag.name, flag.value)]
     return options + ["--no-index"] * ("--no-index" in arguments)
 
 
-def _bare_python(interpreter: str, order: Order, folder: Path) -> Python:
+def _bare_python(interpreter: str, install: PipInstall, folder: Path) -> Python:
     """An environment with only pip in it, for asking the index."""
     bare = cache_dir() / "environments" / f"pip-bare-{fingerprint(interpreter)}"
     with cache_lock(bare.name):
         python = python_of(bare, folder) if finished(bare).exists() else _create(bare, interpreter, folder)
-        order.upgrade_pip(python)
+        install.upgrade_pip(python)
         finished(bare).touch()
     return python
 

@@ -6,15 +6,15 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import fingerprint
+from hotfire.common.progress import Activity, Say
 from hotfire.deployment.server import runs_offline
 from hotfire.engines.profile import Download
-from hotfire.errors import RunnerError
-from hotfire.files import fingerprint
-from hotfire.host.board import Board, Question
+from hotfire.host.board import Board, SharedFact
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import CommandTemplate, GivenFlags
 from hotfire.matrix.model import ModelKind
-from hotfire.progress import Activity, Say
 from hotfire.sources.hub_cache import link_shared_cache
 
 
@@ -30,7 +30,7 @@ class Weights(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...] = ()
 
 
-class _HubWeights(Question[Weights], frozen=True):
+class _HubWeights(SharedFact[Weights], frozen=True):
     model: str
     revision: str | None
     gguf: bool
@@ -38,7 +38,7 @@ class _HubWeights(Question[Weights], frozen=True):
     is_offline: bool
 
 
-class _LinkedCache(Question[bool], frozen=True):
+class _LinkedCache(SharedFact[bool], frozen=True):
     with_its_refs: bool
 
 

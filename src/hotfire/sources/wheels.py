@@ -12,9 +12,9 @@ import requests
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from hotfire.errors import RunnerError
-from hotfire.files import beside, cache_dir, partial_file
-from hotfire.text import excerpt
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import beside, cache_dir, partial_file
+from hotfire.common.text import excerpt
 
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
 

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING
 
+from hotfire.common.units import MIB
 from hotfire.traffic.privacy import SHORTEST_TEXT, STRETCH, WITHHELD, unescaped, without_quotes
-from hotfire.units import MIB
 
 if TYPE_CHECKING:
     from numpy import bool_, uint64

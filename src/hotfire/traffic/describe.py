@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from hotfire.text import counted, excerpt
+from hotfire.common.text import counted, excerpt
+from hotfire.common.units import format_time
 from hotfire.traffic.store import Traffic
-from hotfire.units import format_time
 
 
 def median(lengths: Sequence[int]) -> int:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from hotfire.common.units import MOST_TOKENS
 from hotfire.traffic.conversations import is_message, messages_of
 from hotfire.traffic.entry import LIMIT_FIELDS, Endpoint, Entry, Messages, user_says
 from hotfire.traffic.names import Named, names, plain_name
 from hotfire.traffic.rows import SHAPES
-from hotfire.units import MOST_TOKENS
 
 _REDACTED = "redacted-by-litellm"
 _SHORTENED = "litellm_truncated"

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from hotfire.typed_yaml.read import read_table
+from hotfire.common.typed_yaml.read import read_table
 
 
 class Unreadable(Struct):

@@ -13,12 +13,12 @@ from typing import Any, TextIO
 import ijson
 import webencodings
 
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
+from hotfire.common.typed_yaml.convert import as_json
+from hotfire.common.typed_yaml.nodes import Node, Problems
+from hotfire.common.typed_yaml.read import read_documents
+from hotfire.common.units import KIB, MIB, format_size
 from hotfire.traffic.names import is_header, names, plain_name
-from hotfire.typed_yaml.convert import as_json
-from hotfire.typed_yaml.nodes import Node, Problems
-from hotfire.typed_yaml.read import read_documents
-from hotfire.units import KIB, MIB, format_size
 
 # Each with its place: a line, or words such as " item 3".
 Rows = Iterator[tuple[int | str, Any]]
@@ -26,7 +26,7 @@ Rows = Iterator[tuple[int | str, Any]]
 SHAPES = 'write each line like {"prompt": "..."} or {"messages": [{"role": "user", "content": "..."}]}'
 _LONGEST_ROW = 32 * MIB
 _HEAD = 256 * KIB
-_MOST_TITLE_LINES, _MOST_TITLE_LINES_IN_TEXT = 20, 3
+_MOST_TITLE_LINES = 20
 _SEPARATORS = ",;\t|"
 _LIKE_JSON = re.compile(r"""\s*(\{\s*["']|\[\s*(\{|\[\s*\{|"([^"\\]|\\.)*"\s*(,|]\s*$)))""")
 _SURROGATE = re.compile(r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
@@ -83,7 +83,7 @@ class _File:
             return self._yaml_rows(self._yaml_items())
         if _LIKE_JSON.match(head):
             return self._json()
-        if header := self._find_header(anywhere=suffix in (".csv", ".tsv")):
+        if header := self._find_header(is_table=suffix in (".csv", ".tsv")):
             return self._table(*header)
         if suffix in (".jsonl", ".ndjson", ".json"):
             return self._json()
@@ -168,30 +168,27 @@ class _File:
     def _first_lines(self) -> list[str]:
         return list(itertools.islice(io.StringIO(self._head, newline=""), _MOST_TITLE_LINES))
 
-    def _find_header(self, *, anywhere: bool) -> tuple[int, str] | None:
-        """The lines above the header, and the separator. In a file of text, one word alone is a header only on top."""
+    def _find_header(self, *, is_table: bool) -> tuple[int, str] | None:
+        """The number of lines above the header, and the separator. `is_table` is what the file's name says."""
         lines, found = self._first_lines(), []
         for above, line in enumerate(lines):
             for separator in _SEPARATORS:
-                with suppress(csv.Error):
-                    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                    # A sentence has a space after its commas.
-                    most_words = 1 if ", " in line else 3
-                    are_names = anywhere or all(len(cell.split()) <= most_words and "?" not in cell for cell in cells)
-                    has_rows = any(separator in below for below in lines[above + 1 :])
-                    is_placed = (
-                        (has_rows or (anywhere and not lines[above + 1 :]))
-                        if cells[1:]
-                        else anywhere or not "".join(lines[:above]).strip()
-                    )
-                    # Or it is a line among prompts.
-                    is_placed = is_placed and (
-                        anywhere or (above <= _MOST_TITLE_LINES_IN_TEXT and len(lines) > 2 * above)
-                    )
-                    if are_names and is_placed and is_header(cell for cell in cells if anywhere or _is_name(cell)):
-                        # A title may be a word such as Prompts, above the real header.
-                        found.append((sum(map(bool, cells)) < 2, above, -len(cells), separator))
-        return (min(found)[1], min(found)[3]) if found else None
+                cells = _cells_of(line, separator)
+                has_rows = any(separator in below for below in lines[above + 1 :])
+                if is_table:
+                    fits = len(cells) == 1 or has_rows or above == len(lines) - 1
+                else:
+                    # Text may hold a line like a header, so a title counts only above what a spreadsheet exports.
+                    is_placed = not "".join(lines[:above]).strip() or (separator == "\t" and len(cells) > 1)
+                    fits = is_placed and (len(cells) == 1 or has_rows) and _are_names(cells, line)
+                if fits and is_header(cell for cell in cells if is_table or _is_name(cell)):
+                    # A title may be a word such as Prompts, above the real header.
+                    has_one_column = sum(map(bool, cells)) < 2
+                    found.append((has_one_column, above, -len(cells), separator))
+        if not found:
+            return None
+        _, above, _, separator = min(found)
+        return above, separator
 
     def _is_unknown_table(self) -> bool:
         header, *rows = self._first_lines()
@@ -235,6 +232,18 @@ class _File:
         for item in items:
             if item.value is not None:
                 yield item.place.line, item.value if isinstance(item.value, str) else as_json(item)
+
+
+def _cells_of(line: str, separator: str) -> list[str]:
+    with suppress(csv.Error):
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return []
+
+
+def _are_names(cells: list[str], line: str) -> bool:
+    """Whether they are no sentence, which has a space after its commas."""
+    most_words = 1 if ", " in line else 3
+    return all(len(cell.split()) <= most_words and "?" not in cell for cell in cells)
 
 
 def _is_name(cell: str) -> bool:

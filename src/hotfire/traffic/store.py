@@ -14,13 +14,13 @@ from pathlib import Path
 
 import msgspec
 
-from hotfire.errors import RunnerError, UserError
-from hotfire.files import cache_dir
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.files import cache_dir
+from hotfire.common.units import MIB
 from hotfire.traffic.entry import Endpoint, Entry, plain_text
 from hotfire.traffic.layouts import Skipped, read_row
 from hotfire.traffic.rows import rows_of
 from hotfire.traffic.times import Clock
-from hotfire.units import MIB
 
 MOST_REQUESTS = 1_000_000
 _MOST_UNSENT_KEYS = 10

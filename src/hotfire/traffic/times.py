@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import dateutil.parser
 
-from hotfire.text import excerpt
+from hotfire.common.text import excerpt
 
 _NUMBER = re.compile(r"-?\d+([.,]\d*)?([eE][-+]?\d{1,2})?")
 _DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)[./-](\d\d?)[./-]\d")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from hotfire.commands.search_trials import Search
-from hotfire.errors import RunnerError, UserError
+from hotfire.common.errors import RunnerError, UserError
 from hotfire.sources.commits import Commits
 from hotfire.sources.published import ANY_VERSION, can_be_listed, published_between
 

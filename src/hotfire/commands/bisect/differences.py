@@ -2,10 +2,10 @@
 
 import re
 
+from hotfire.common.units import format_size
 from hotfire.engines.versions import release_of
-from hotfire.judge.results import CellResult
 from hotfire.matrix.cell import Cell
-from hotfire.units import format_size
+from hotfire.records.results import CellResult
 
 
 def _facts(result: CellResult) -> dict[str, str | None]:

@@ -6,18 +6,18 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from hotfire.commands.bisect.differences import compare_url, differences
-from hotfire.commands.bisect.held import Held, choose_failure, other_words
-from hotfire.commands.search_trials import Search, Trials, Tried
-from hotfire.errors import RunnerError, UserError
-from hotfire.judge.results import CellResult
-from hotfire.judge.same_failure import Sought
+from hotfire.commands.bisect.followed_failure import FollowedFailure, choose_failure, other_words
+from hotfire.commands.search_trials import FinishedTrial, Search, SearchTrials
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.text import counted
+from hotfire.common.vocabulary import Cause, Verdict
+from hotfire.decision.same_failure import Sought
 from hotfire.matrix.cell import Cell
+from hotfire.records.results import CellResult
 from hotfire.records.searches import Attempt, BisectResult
 from hotfire.search import Bisection, bisect
 from hotfire.search.bisection import TRIES_AT_THE_BAD_END
 from hotfire.sources.commits import Commits
-from hotfire.text import counted
-from hotfire.vocabulary import Cause, Verdict
 
 _TRIES_BESIDE_A_SHARED_FAILURE = 4
 
@@ -39,7 +39,7 @@ class Regression:
     def __init__(
         self,
         search: Search,
-        trials: Trials,
+        trials: SearchTrials,
         candidates: Sequence[str],
         method: Method,
         commits: Commits | None,
@@ -53,25 +53,27 @@ class Regression:
         self._method = method
         self._commits = commits
         self._say = say
-        self._surveys: list[Tried] = []
+        self._surveys: list[FinishedTrial] = []
         # Trials that the survey has already run, waiting for the search to ask for them.
-        self._ready: dict[str, list[Tried]] = {}
-        self._baselines: Tried | None = None
+        self._ready: dict[str, list[FinishedTrial]] = {}
+        self._baselines: FinishedTrial | None = None
         self._so_far: Bisection[str] | None = None
         self._history: list[Attempt] = []
         self._last: dict[tuple[str, Verdict], CellResult] = {}
 
     def find(self) -> BisectResult:
-        held = self._survey()
-        if isinstance(held, BisectResult):
-            return held
-        cause = "" if held.symptom.cause is Cause.NONE else f" with {held.symptom.cause}"
-        self._say(f"Looking for {held.symptom.check} failing{cause} among {counted(len(self._candidates), 'version')}.")
+        followed = self._survey()
+        if isinstance(followed, BisectResult):
+            return followed
+        cause = "" if followed.symptom.cause is Cause.NONE else f" with {followed.symptom.cause}"
+        self._say(
+            f"Looking for {followed.symptom.check} failing{cause} among {counted(len(self._candidates), 'version')}."
+        )
         method = self._method
         try:
             found = bisect(
                 self._candidates,
-                lambda version: self._try(version, held),
+                lambda version: self._try(version, followed),
                 confidence=method.confidence,
                 max_trials=method.max_trials,
                 certain=method.certain,
@@ -80,10 +82,10 @@ class Regression:
         except KeyboardInterrupt:
             if self._so_far is None:
                 raise
-            return self._result(self._so_far, held, interrupted=True)
-        return self._result(found, held)
+            return self._result(self._so_far, followed, interrupted=True)
+        return self._result(found, followed)
 
-    def _survey(self) -> Held | BisectResult:
+    def _survey(self) -> FollowedFailure | BisectResult:
         """Runs every cell at both ends, until the bad one shows a failure."""
         cells = self._search.cells([self._good, self._bad])
         for end in (self._good, self._bad):
@@ -97,32 +99,32 @@ class Regression:
             tried = self._trials.run("ends", cells, None if "speed" in self._search.fail_on else self._baselines)
             self._surveys.append(tried)
             self._baselines = self._surveys[0]
-            held = choose_failure(cells, tried, Sought(self._search.fail_on))
-            if held and not held.is_shared:
-                return self._holding(held)
-            if refuted := None if held or shared else self._false_premise(tried):
+            followed = choose_failure(cells, tried, Sought(self._search.fail_on))
+            if followed and not followed.is_shared:
+                return self._following(followed)
+            if refuted := None if followed or shared else self._false_premise(tried):
                 return refuted
             # A failure that both ends have must not hide a new one that shows only now and then.
-            shared = shared or held
-            cells = self._with_a_good_end(cells, tried) if held else cells
+            shared = shared or followed
+            cells = self._with_a_good_end(cells, tried) if followed else cells
             if shared and (not cells or number >= _TRIES_BESIDE_A_SHARED_FAILURE):
                 break
-        return self._holding(shared) if shared else self._refuted("bad_end_passes")
+        return self._following(shared) if shared else self._refuted("bad_end_passes")
 
-    def _with_a_good_end(self, cells: Sequence[Cell], tried: Tried) -> list[Cell]:
+    def _with_a_good_end(self, cells: Sequence[Cell], tried: FinishedTrial) -> list[Cell]:
         rows = {cell.row for cell in cells if cell.is_baseline and tried.of(cell).verdict is Verdict.PASS}
         return [cell for cell in cells if cell.row in rows]
 
-    def _holding(self, held: Held) -> Held:
-        bad = self._cells(self._bad, held)[-1]
+    def _following(self, followed: FollowedFailure) -> FollowedFailure:
+        bad = self._cells(self._bad, followed)[-1]
         surveys = [tried for tried in self._surveys if any(result.id == bad.id for result in tried.results.cells)]
         self._ready = {self._bad: surveys, self._good: surveys[:1]}
         # Each trial has this one load. A failure that needs earlier ones too would be blamed on the bad end alone.
-        if surveys[-1].of(bad).environment.engine_reused and held.symptom.check != "capacity":
+        if surveys[-1].of(bad).environment.engine_reused and followed.symptom.check != "capacity":
             self._ready[self._bad] = []
-        return held
+        return followed
 
-    def _false_premise(self, tried: Tried) -> BisectResult | None:
+    def _false_premise(self, tried: FinishedTrial) -> BisectResult | None:
         for end, name in ((self._bad, "bad"), (self._good, "good")):
             own = [result for result in tried.results.cells if result.version == end]
             if own and all(result.trouble or (result.verdict is Verdict.FAIL and end == self._bad) for result in own):
@@ -136,27 +138,27 @@ class Regression:
         if self._commits:
             self._commits.make(version)
 
-    def _cells(self, version: str, held: Held) -> list[Cell]:
+    def _cells(self, version: str, followed: FollowedFailure) -> list[Cell]:
         cells = self._search.cells(list(dict.fromkeys([self._good, version])))
-        return [cell for cell in cells if cell.row == held.row]
+        return [cell for cell in cells if cell.row == followed.row]
 
-    def _run(self, version: str, cells: Sequence[Cell], held: Held) -> Tried:
-        if held.symptom.check != "speed":
+    def _run(self, version: str, cells: Sequence[Cell], followed: FollowedFailure) -> FinishedTrial:
+        if followed.symptom.check != "speed":
             return self._trials.run(version, [cell.without_extra_starts for cell in cells], self._baselines)
         # One slow launch of the good end, if it were kept, would hide the slowdown in every trial.
         return self._trials.run(version, cells)
 
-    def _try(self, version: str, held: Held) -> Verdict:
+    def _try(self, version: str, followed: FollowedFailure) -> Verdict:
         folder = None
         try:
-            cells = self._cells(version, held)
+            cells = self._cells(version, followed)
             if not cells or cells[-1].version != version:
                 raise RunnerError("the matrix excludes it")
             self._check_out(version)
             waiting = self._ready.get(version)
-            tried = waiting.pop(0) if waiting else self._run(version, cells, held)
+            tried = waiting.pop(0) if waiting else self._run(version, cells, followed)
             result, folder = tried.of(cells[-1]), tried.name
-            verdict, message = Sought(symptom=held.symptom).judge(result, is_baseline=version == self._good)
+            verdict, message = Sought(symptom=followed.symptom).judge(result, is_baseline=version == self._good)
             self._last[version, verdict] = result
             if version == self._good and verdict is Verdict.PASS:
                 self._baselines = tried
@@ -196,19 +198,19 @@ class Regression:
             answer=answer, problem=problem, trials=trials, candidates=self._listed, history=tuple(self._history)
         )
 
-    def _result(self, found: Bisection[str], held: Held, *, interrupted: bool = False) -> BisectResult:
+    def _result(self, found: Bisection[str], followed: FollowedFailure, *, interrupted: bool = False) -> BisectResult:
         if found.problem and not found.suspects:
             return replace(
                 self._refuted(found.problem, self._history[-1].message),
-                check=held.symptom.check,
-                cause=held.symptom.cause,
+                check=followed.symptom.check,
+                cause=followed.symptom.cause,
             )
         passing, failing, fix = found.last_good or self._good, found.suspects[-1], self._method.find_fix
         shown = self._last.get((failing, Verdict.FAIL)) or self._last[self._bad, Verdict.FAIL]
         clean = self._last.get((passing, Verdict.PASS))
-        cell = self._cells(shown.version, held)[-1]
+        cell = self._cells(shown.version, followed)[-1]
         problem = "interrupted" if interrupted else found.problem
-        has_no_cause = held.symptom.fault is not None
+        has_no_cause = followed.symptom.fault is not None
         ends = (
             {"last_bad": found.first_bad, "first_fixed": found.first_bad and passing}
             if fix
@@ -223,9 +225,9 @@ class Regression:
             problem=problem,
             suspects=tuple(sorted(found.suspects, key=self._listed.index)),
             candidates=self._listed,
-            check=held.symptom.check,
-            cause=held.symptom.cause,
-            message=shown.checks[held.symptom.check].message,
+            check=followed.symptom.check,
+            cause=followed.symptom.cause,
+            message=shown.checks[followed.symptom.check].message,
             evidence=shown.failure.evidence if shown.failure else None,
             doubt=other_words(shown, self._last.get((self._bad, Verdict.FAIL), shown)) if has_no_cause else None,
             differences=differences(clean, shown) if clean and shown.version == failing else {},

@@ -7,28 +7,28 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from hotfire.commands.doctor import host, matrix
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir
+from hotfire.common.text import counted
+from hotfire.common.threads import in_background
+from hotfire.common.units import format_size
 from hotfire.host.locks import lock_dir
 from hotfire.host.runner_profile import Runner
 from hotfire.matrix.cell import Cell
 from hotfire.sources.hub_cache import own_cache
-from hotfire.text import counted
-from hotfire.threads import in_background
-from hotfire.units import format_size
 
 _PATIENCE_S = 10
 _PROMPTS = "prompts "
 
 
-class Finding(NamedTuple):
+class DoctorFinding(NamedTuple):
     subject: str
     # `absent` is something that is missing and that nothing asked for.
     state: Literal["ok", "absent", "problem"]
     text: str
 
 
-def examine(runner: Runner, cells: Sequence[Cell]) -> list[Finding]:
+def examine(runner: Runner, cells: Sequence[Cell]) -> list[DoctorFinding]:
     probes = {
         subject: (needed, probe)
         for subject, needed, probe in _probes(runner, cells)
@@ -41,10 +41,10 @@ def examine(runner: Runner, cells: Sequence[Cell]) -> list[Finding]:
         try:
             # A large file takes its time.
             patience_s = None if subject.startswith(_PROMPTS) else max(0, deadline - time.monotonic())
-            findings.append(Finding(subject, "ok", answer.result(patience_s)))
+            findings.append(DoctorFinding(subject, "ok", answer.result(patience_s)))
         except (RunnerError, OSError) as error:
             text = str(error) or f"no answer in {_PATIENCE_S} s; check the network and the daemon"
-            findings.append(Finding(subject, "problem" if probes[subject][0] else "absent", text))
+            findings.append(DoctorFinding(subject, "problem" if probes[subject][0] else "absent", text))
     return findings
 
 
@@ -69,11 +69,11 @@ def _probes(runner: Runner, cells: Sequence[Cell]) -> Iterator[tuple[str, bool, 
     for cell in cells:
         settings = cell.settings
         if cell.gpus:
-            size = f" of {format_size(cell.least_card_bytes)}" if cell.least_card_bytes else ""
+            size = f" of {format_size(cell.least_gpu_bytes)}" if cell.least_gpu_bytes else ""
             yield (
                 counted(cell.gpus, "card") + size,
                 True,
-                partial(matrix.enough_cards, runner, cell.gpus, cell.least_card_bytes),
+                partial(matrix.enough_gpus, runner, cell.gpus, cell.least_gpu_bytes),
             )
         if cell.deployed:
             yield f"deployment {cell.deployed.file}", True, partial(matrix.deployment, cell.deployed)

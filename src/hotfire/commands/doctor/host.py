@@ -4,17 +4,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir
+from hotfire.backends.docker.reach import require_reach
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir
+from hotfire.common.units import GIB, format_size
 from hotfire.host import daemon
 from hotfire.host.gpus.holders import why_busy
-from hotfire.host.gpus.lease import card_lock
-from hotfire.host.gpus.nvml import all_gpus, describe_cards, driver_versions, unusable_cards, visible_gpus
-from hotfire.host.launch.reach import require_reach
+from hotfire.host.gpus.lease import gpu_lock
+from hotfire.host.gpus.nvml import all_gpus, describe_gpus, driver_versions, unusable_gpus, visible_gpus
 from hotfire.host.locks import allocating, is_held, lock_dir
 from hotfire.host.runner_profile import Runner
 from hotfire.sources.hub_ownership import ownership_fix
-from hotfire.units import GIB, format_size
 
 _TOOLKIT = "https://docs.nvidia.com/datacenter/cloud-native/container-toolkit/latest/install-guide.html"
 _LEAST_DISK_BYTES = 2 * GIB
@@ -68,16 +68,16 @@ def driver(runner: Runner) -> str:
 
 
 def cards(runner: Runner) -> str:
-    gpus, unusable = visible_gpus(runner), unusable_cards(runner)
+    gpus, unusable = visible_gpus(runner), unusable_gpus(runner)
     if not gpus:
         raise RunnerError("; ".join(unusable) or "no card is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES")
     with allocating():
-        leased = [gpu for gpu in gpus if is_held(card_lock(gpu))]
+        leased = [gpu for gpu in gpus if is_held(gpu_lock(gpu))]
     busy = [why for gpu in gpus if gpu not in leased and (why := why_busy(gpu, runner.busy_threshold))]
     if len(busy) == len(gpus):
         raise RunnerError(f"{'; '.join(busy)}; stop that, or raise the runner's busy_threshold")
     taken = (f"GPU {gpu.index} is leased by another run" for gpu in leased)
-    return "; ".join([describe_cards(gpus), *unusable, *busy, *taken])
+    return "; ".join([describe_gpus(gpus), *unusable, *busy, *taken])
 
 
 def hub_ownership() -> str:

@@ -6,7 +6,9 @@ import docker.errors
 import huggingface_hub
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-from hotfire.errors import RunnerError, UserError
+from hotfire.backends.url import reach
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.text import excerpt
 from hotfire.host import daemon
 from hotfire.host.gpus.lease import suitable_gpus
 from hotfire.host.runner_profile import Runner
@@ -17,9 +19,7 @@ from hotfire.matrix.model import ModelKind
 from hotfire.sources.conda import channel_versions
 from hotfire.sources.prepare import find_program
 from hotfire.sources.source import Source
-from hotfire.text import excerpt
 from hotfire.traffic.describe import describe_traffic
-from hotfire.trial.remote import reach
 
 
 def image(name: str) -> str:
@@ -74,7 +74,7 @@ def program(cell: Cell) -> str:
     return find_program(cell, Source(), build_command(cell).words[0])
 
 
-def enough_cards(runner: Runner, count: int, least_bytes: int) -> str:
+def enough_gpus(runner: Runner, count: int, least_bytes: int) -> str:
     return ", ".join(suitable_gpus(runner, count, least_bytes))
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from hotfire.deployment.engine import Flags
+from hotfire.common.command_line import CommandLine
 from hotfire.matrix.cell import Cell
 from hotfire.records.searches import Workaround
 
@@ -35,7 +35,7 @@ def as_workaround(changes: Sequence[Change]) -> Workaround:
 
 def changed(cell: Cell, changes: Sequence[Change]) -> Cell:
     settings, made = cell.settings, as_workaround(changes)
-    args, command = Flags(settings.args, dict(settings.env)), Flags(settings.command or (), {})
+    args, command = CommandLine(settings.args, settings.env), CommandLine(settings.command or ())
     args.remove([*made.remove, *(name for change in changes for name in change.replaces)])
     command.remove(made.remove)
     settings = replace(

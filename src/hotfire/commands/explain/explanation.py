@@ -5,46 +5,28 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from hotfire.commands.explain.budget import TrialBudget
 from hotfire.commands.explain.change import Change
 from hotfire.commands.explain.help_text import Help, changed_flags
 from hotfire.commands.explain.ideas import Ideas, Version
 from hotfire.commands.explain.inspection import inspect
-from hotfire.commands.explain.lab import Case, Lab, find_case
+from hotfire.commands.explain.reproduction import Reproduction, reproduce_failure
 from hotfire.commands.explain.smallest import Shrinking
 from hotfire.commands.explain.workaround import Experiments
 from hotfire.commands.search_trials import Search
+from hotfire.common.errors import UserError
+from hotfire.common.text import counted
+from hotfire.common.units import KIB
 from hotfire.decision.wording import words_for
 from hotfire.diagnosis.advice import advise
-from hotfire.errors import UserError
-from hotfire.judge.results import CellResult
 from hotfire.matrix.cell import Cell
+from hotfire.records.results import CellResult
 from hotfire.records.searches import ExplainResult, Workaround, differences_of
 from hotfire.search.cure import FailureVanished, OutOfTrials
-from hotfire.text import counted
-from hotfire.units import KIB
-from hotfire.vocabulary import Cause
 
 # What the search for a workaround leaves for shrinking.
 _KEPT_SHARE = 0.2
 _LOG_BYTES = 256 * KIB
-_AS_IF = {
-    "host_memory": Cause.HOST_OOM,
-    "leak": Cause.HOST_OOM,
-    "gpu_memory": Cause.GPU_OOM,
-    "capacity": Cause.DOES_NOT_FIT,
-}
-_CURED = {
-    "startup": "it starts",
-    "no_oom": "it does not run out of memory",
-    "alive": "it outlives the load",
-    "complete": "every response is complete",
-    "isolation": "no responses are mixed up",
-    "host_memory": "its host memory is within the limits",
-    "gpu_memory": "its GPU memory is within the limits",
-    "leak": "its memory does not climb",
-    "speed": "it is fast enough",
-    "answers": "it answers as before",
-}
 
 
 def cells_to_explain(search: Search, good: str | None, bad: str | None) -> list[Cell]:
@@ -53,7 +35,7 @@ def cells_to_explain(search: Search, good: str | None, bad: str | None) -> list[
     if good == bad:
         raise UserError(f"there is only {good} to compare; list two versions in the matrix, or give --good and --bad")
     cells = search.cells([good, bad])
-    if url := next((cell.settings.url for cell in cells if cell.settings.url), None):
+    if url := next((cell.settings.url for cell in cells if not cell.backend.can_be_started), None):
         raise UserError(
             f"{url} is already running, and explain has to start the engine; name its image in place of url"
         )
@@ -64,84 +46,89 @@ def cells_to_explain(search: Search, good: str | None, bad: str | None) -> list[
 
 
 class Explanation:
-    def __init__(self, lab: Lab, cells: Sequence[Cell]) -> None:
-        self._lab = lab
+    def __init__(self, budget: TrialBudget, cells: Sequence[Cell]) -> None:
+        self._budget = budget
         self._cells = cells
         self._result = ExplainResult(answer="", good=cells[0].version, bad=cells[-1].version)
 
     def find(self) -> ExplainResult:
-        lab = self._lab
-        case = find_case(lab, self._cells)
-        if isinstance(case, str):
-            self._add(answer=f"{self._result.bad} {case}.")
+        budget = self._budget
+        reproduction = reproduce_failure(budget, self._cells)
+        if isinstance(reproduction, str):
+            self._add(answer=f"{self._result.bad} {reproduction}.")
         else:
             try:
-                self._explain(case)
+                self._explain(reproduction)
             except KeyboardInterrupt:
-                answer = self._result.answer or f"{case.bad.version} {words_for(case.check).failure}."
+                answer = self._result.answer or f"{reproduction.bad.version} {words_for(reproduction.check).failure}."
                 self._add(
                     answer=f"{answer} The search was interrupted; run it again to go on.",
                     interrupted=True,
                     finished=False,
                 )
-        return replace(self._result, trials=lab.spent, starts=lab.starts, history=tuple(lab.history))
+        return replace(self._result, trials=budget.spent, starts=budget.starts, history=tuple(budget.history))
 
     def _add(self, **facts: object) -> None:
         self._result = replace(self._result, **facts)
 
-    def _explain(self, case: Case) -> None:
-        lab, result = self._lab, case.result
-        message = result.checks[case.check].message
-        self._add(found=True, cell=result.id, key=case.record.key, check=case.check, message=message)
-        shrinking = Shrinking(lab, case)
+    def _explain(self, reproduction: Reproduction) -> None:
+        budget, result = self._budget, reproduction.result
+        message = result.checks[reproduction.check].message
+        self._add(found=True, cell=result.id, key=reproduction.record.key, check=reproduction.check, message=message)
+        shrinking = Shrinking(budget, reproduction)
         self._add(smallest=shrinking.smallest)
-        good, bad = self._version(case, case.good), self._version(case, case.bad)
-        ideas = Ideas(good, bad, _advice(case), f"{message} {bad.log[-2000:]}" if case.check == "startup" else "")
+        good, bad = self._version(reproduction, reproduction.good), self._version(reproduction, reproduction.bad)
+        ideas = Ideas(
+            good, bad, _advice(reproduction), f"{message} {bad.log[-2000:]}" if reproduction.check == "startup" else ""
+        )
         self._add(
             settings=tuple(differences_of(good.settings, bad.settings) if good.settings and bad.settings else ()),
             flags=tuple(changed_flags(good.help, bad.help)),
             packages=tuple(differences_of(good.packages, bad.packages)),
             successors=ideas.successors(),
         )
-        experiments = Experiments(lab, case)
-        self._find_workaround(case, experiments, ideas.groups(), bad.help)
-        if not case.held.needs_no_load:
-            lab.say("Looking for the smallest load that shows it.")
+        experiments = Experiments(budget, reproduction)
+        self._find_workaround(reproduction, experiments, ideas.groups(), bad.help)
+        if words_for(reproduction.check).depends_on_load:
+            budget.say("Looking for the smallest load that shows it.")
             with suppress(OutOfTrials):
                 shrinking.run(experiments.search.tries)
-        self._add(smallest=shrinking.smallest, reproduce=self._command(case, shrinking))
+        self._add(smallest=shrinking.smallest, reproduce=self._command(reproduction, shrinking))
 
-    def _version(self, case: Case, cell: Cell) -> Version:
-        self._lab.say(f"Asking {cell.title} for its flags.")
-        result, log = case.tried.of(cell), b""
+    def _version(self, reproduction: Reproduction, cell: Cell) -> Version:
+        self._budget.say(f"Asking {cell.title} for its flags.")
+        result, log = reproduction.tried.of(cell), b""
         if result.log:
-            with (case.tried.folder.path / result.log).open("rb") as file:
+            with (reproduction.tried.folder.path / result.log).open("rb") as file:
                 log = file.read(_LOG_BYTES)
-        help_text, packages = inspect(cell, self._lab.search.out / "trials" / "help", self._lab.search.runner)
+        help_text, packages = inspect(cell, self._budget.search.out / "trials" / "help", self._budget.search.runner)
         environment = result.environment
         return Version(
             cell, help_text, environment.settings, packages or environment.packages, log.decode(errors="replace")
         )
 
-    def _find_workaround(self, case: Case, experiments: Experiments, groups: list[list[Change]], told: Help) -> None:
-        lab, count = self._lab, sum(map(len, groups))
-        lab.say(f"Looking for a workaround among {counted(count, 'change')}.")
-        shared = f" {case.good.version} fails that check too." if case.held.is_shared else ""
-        fails = f"{case.bad.version} {words_for(case.check).failure}.{shared}"
-        lab.kept_back = int(lab.most_trials * _KEPT_SHARE) if lab.most_trials > 10 else 0
+    def _find_workaround(
+        self, reproduction: Reproduction, experiments: Experiments, groups: list[list[Change]], told: Help
+    ) -> None:
+        budget, count = self._budget, sum(map(len, groups))
+        budget.say(f"Looking for a workaround among {counted(count, 'change')}.")
+        shared = f" {reproduction.good.version} fails that check too." if reproduction.followed.is_shared else ""
+        fails = f"{reproduction.bad.version} {words_for(reproduction.check).failure}.{shared}"
+        budget.kept_back = int(budget.most_trials * _KEPT_SHARE) if budget.most_trials > 10 else 0
         try:
             cure = experiments.search.find(groups)
         except OutOfTrials:
             fix = "run it again with a larger --max-trials to go on"
             self._add(
-                answer=f"{fails} No workaround was confirmed in {counted(lab.spent, 'trial')}; {fix}.", finished=False
+                answer=f"{fails} No workaround was confirmed in {counted(budget.spent, 'trial')}; {fix}.",
+                finished=False,
             )
             return
         except FailureVanished:
             self._add(answer=f"{fails} It has since stopped failing with no change, so no workaround can be confirmed.")
             return
         finally:
-            lab.kept_back = 0
+            budget.kept_back = 0
         if cure is None:
             why = (
                 f"none of {counted(count, 'change')} cures it"
@@ -151,31 +138,31 @@ class Explanation:
             self._add(answer=f"{fails} No workaround was found: {why}.")
             return
         workaround = experiments.workaround(cure.changes)
-        what = _what_changed(case, cure.changes, experiments.results_of(cure.changes)[0])
-        self._add(
-            workaround=replace(workaround, help=told.meanings(workaround.args)),
-            answer=f"{f'{case.bad.version} {what}.{shared}' if what else fails} {_cured(case, workaround)}",
-        )
+        what = _what_changed(reproduction, cure.changes, experiments.results_of(cure.changes)[0])
+        diagnosis = f"{reproduction.bad.version} {what}.{shared}" if what else fails
+        cured = _cured(reproduction, workaround, list(experiments.still_failing(cure.changes)))
+        self._add(workaround=replace(workaround, help=told.meanings(workaround.args)), answer=f"{diagnosis} {cured}")
 
-    def _command(self, case: Case, shrinking: Shrinking) -> str:
-        load, own = shrinking.load, case.bad.settings.workload
+    def _command(self, reproduction: Reproduction, shrinking: Shrinking) -> str:
+        load, own = shrinking.load, reproduction.bad.settings.workload
         sets = [f"concurrency={load.concurrency}"]
         for name in own.__struct_fields__:
             if (value := getattr(load.workload, name)) != getattr(own, name):
                 text = value.high if name.endswith("_tokens") else "" if name == "images" or not value else value
                 sets.append(f"workload.{name}={text}")
-        return self._lab.search.command(case.good.version, case.bad, sets)
+        return self._budget.search.command(reproduction.good.version, reproduction.bad, sets)
 
 
-def _advice(case: Case) -> str:
-    result = case.result
-    general = advise(case.bad.profile, _AS_IF[case.check], None, None) if case.check in _AS_IF else None
+def _advice(reproduction: Reproduction) -> str:
+    result = reproduction.result
+    cause = words_for(reproduction.check).advice_of
+    general = advise(reproduction.bad.profile, cause, None, None) if cause else None
     return " ".join(filter(None, [result.failure.advice if result.failure else None, result.notice, general]))
 
 
-def _what_changed(case: Case, changes: Sequence[Change], cured: CellResult) -> str:
+def _what_changed(reproduction: Reproduction, changes: Sequence[Change], cured: CellResult) -> str:
     """Best of all, the settings that the workaround was seen to put back."""
-    good, bad = (case.tried.of(cell).environment.settings for cell in (case.good, case.bad))
+    good, bad = (reproduction.tried.of(cell).environment.settings for cell in (reproduction.good, reproduction.bad))
     undone = [
         each
         for each in differences_of(good, bad)
@@ -191,8 +178,11 @@ def _what_changed(case: Case, changes: Sequence[Change], cured: CellResult) -> s
     )
 
 
-def _cured(case: Case, workaround: Workaround) -> str:
-    how, others = str(workaround), [each.partition(":")[0] for each in workaround.leaves]
-    still = f", but {' and '.join(others)} still {'fail' if others[1:] else 'fails'}" if others else ""
-    cured = _CURED.get(case.check, f"{case.check} passes")
-    return f"{how[0].upper()}{how[1:]} {cured} ({workaround.runs} of {workaround.runs} runs){still}."
+def _cured(reproduction: Reproduction, workaround: Workaround, still_failing: Sequence[str]) -> str:
+    how = str(workaround)
+    cured = words_for(reproduction.check).cured or f"{reproduction.check} passes"
+    sentence = f"{how[0].upper()}{how[1:]} {cured} ({workaround.runs} of {workaround.runs} runs)"
+    if not still_failing:
+        return f"{sentence}."
+    verb = "fail" if len(still_failing) > 1 else "fails"
+    return f"{sentence}, but {' and '.join(still_failing)} still {verb}."

@@ -2,11 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from hotfire.common.command_line import flags_in
+from hotfire.common.text import excerpt, printable
 from hotfire.records.searches import Difference
-from hotfire.text import excerpt, printable
 
 _FLAG = r"--?[A-Za-z][\w.-]*"
 _ENTRY = re.compile(rf"(?m)^ {{0,8}}(?={_FLAG})")
@@ -60,10 +61,10 @@ class Help:
     def get(self, flag: str) -> Option | None:
         return self._by_name.get(flag.replace("_", "-"))
 
-    def meanings(self, args: Iterable[str]) -> dict[str, str]:
+    def meanings(self, args: Sequence[str]) -> dict[str, str]:
         """What it says of each flag among these, for a user who has to justify the flag in a review."""
         meanings = {}
-        for flag in (word.partition("=")[0] for word in args):
+        for flag in (each.spelling for each in flags_in(args)):
             if (option := self.get(flag)) and option.text:
                 is_spelled_out = flag.startswith("--") or flag == option.name
                 meanings[flag if is_spelled_out else f"{flag} ({option.name})"] = excerpt(

@@ -9,10 +9,11 @@ from packaging.utils import canonicalize_name
 
 from hotfire.commands.explain.change import Change
 from hotfire.commands.explain.help_text import Help, Option, changed_flags, is_negative, stem, successor
+from hotfire.common.command_line import flag_name, flags_in, is_flag, values_by_name
+from hotfire.common.redaction import MASK
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import build_command
 from hotfire.records.searches import differences_of
-from hotfire.redaction import MASK
 
 _ON, _OFF = ("true", "on", "enabled", "yes", "1"), ("false", "off", "disabled", "no", "none", "0")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
@@ -37,17 +38,11 @@ class Version:
     @property
     def flags(self) -> dict[str, tuple[str, ...]]:
         """The flags that it is started with, each with its values."""
-        found: dict[str, tuple[str, ...]] = {}
         words = build_command(self.cell).words
-        # Python's own flags end at its script or module.
-        is_python = words and "python" in words[0].rpartition("/")[2]
-        for word in itertools.dropwhile(lambda word: is_python and word.startswith("-"), words[bool(is_python) :]):
-            if re.match(r"--?[A-Za-z]", word):
-                flag, *value = word.split("=", 1)
-                found[flag] = tuple(value)
-            elif found:
-                found[flag] += (word,)
-        return found
+        if words and "python" in words[0].rpartition("/")[2]:
+            # Python's own flags end at its script or module.
+            words = list(itertools.dropwhile(is_flag, words[1:]))
+        return {flag.spelling: flag.values for flag in flags_in(words)}
 
 
 class Ideas:
@@ -129,7 +124,7 @@ class Ideas:
         good, bad = self._good, self._bad
         for flag in {**good.flags, **bad.flags}:
             before, now = good.flags.get(flag), bad.flags.get(flag)
-            if before is None and flag in (word.partition("=")[0] for word in bad.cell.settings.args):
+            if before is None and flag_name(flag) in values_by_name(bad.cell.settings.args):
                 yield Change(flag, remove=(flag,), why=f"is given {flag}")
             elif before is not None and before != now and (bad.help.get(flag) or not bad.help.options):
                 why = f"is not given {flag}" if now is None else f"is given {flag} {' '.join(now)}"

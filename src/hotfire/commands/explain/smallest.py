@@ -3,17 +3,21 @@
 import itertools
 import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from hotfire.commands.explain.lab import Case, Lab
-from hotfire.errors import RunnerError
-from hotfire.files import cache_dir, fingerprint, write_atomically
-from hotfire.judge.same_failure import Symptom, gist
-from hotfire.judge.verdicts import Policy
+from hotfire.commands.explain.budget import TrialBudget
+from hotfire.commands.explain.reproduction import Reproduction
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import cache_dir, fingerprint, write_atomically
+from hotfire.common.vocabulary import Verdict
+from hotfire.decision.same_failure import Symptom, gist
+from hotfire.decision.verdicts import Policy
+from hotfire.launch.context import RunContext
+from hotfire.launch.launch import Launch, launched, prepare_trial
 from hotfire.load.prompt_file import traffic_of, with_its_endpoint
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.settings import Images, Span, Workload
@@ -21,13 +25,11 @@ from hotfire.records.folder import ResultsFolder, Trial
 from hotfire.records.record import Record
 from hotfire.records.searches import Smallest
 from hotfire.report.plan import describe_load
-from hotfire.run.lifecycle import new_order
+from hotfire.run.lifecycle import new_run
 from hotfire.search.shrink import Sizes, shrink
 from hotfire.search.subsets import fewest
 from hotfire.traffic.describe import median
 from hotfire.traffic.entry import as_row
-from hotfire.trial.run import KeptEngine
-from hotfire.vocabulary import Verdict
 
 _LEAST = {"concurrency": 1, "requests": 1, "max_tokens": 1, "prompt_tokens": 16}
 # One record shows these. Other checks need a baseline, or an engine that no other load has used.
@@ -48,20 +50,71 @@ class _Enough(Exception):
     """Shrinking has had its share of the budget."""
 
 
+class _SharedEngineLoads:
+    """Sends load after load to one engine, and starts another only when that has failed."""
+
+    def __init__(
+        self, budget: TrialBudget, reproduction: Reproduction, context: RunContext, running: ExitStack, tries: int
+    ) -> None:
+        self._budget = budget
+        self._reproduction = reproduction
+        self._context = context
+        # Closing it stops the engine.
+        self._running = running
+        self._tries = tries
+        self._launch: Launch | None = None
+        self._loads = self._starts = 0
+
+    def fails(self, load: Load) -> bool:
+        return any(self._fails_once(load) for _ in range(self._tries))
+
+    def _fails_once(self, load: Load) -> bool:
+        self._loads += 1
+        if self._loads > _MOST_KEPT_STEPS * self._tries:
+            raise _Enough
+        # With other prompts each time, or the engine's cache would lighten the load.
+        workload = replace(load.workload, seed=load.workload.seed + self._loads)
+        trial = Trial(load._replace(workload=workload).on(self._reproduction.bad), self._loads)
+
+        launch = self._launch = self._launch or self._start(trial)
+        record = launch.conclude_and_go_on(launch.send_load(trial))
+        if record.failure or record.trouble or not record.outlived_load:
+            self._running.close()
+            self._launch = None
+
+        shows = _shows(record, self._reproduction.followed.symptom)
+        self._budget.say(f"  {describe_load(trial.cell)}: {'it fails' if shows else 'it does not fail'}")
+        return shows
+
+    def _start(self, trial: Trial) -> Launch:
+        budget = self._budget
+        self._starts += 1
+        # One trial is kept for confirming it.
+        if self._starts > _MOST_RESTARTS or budget.spent + 2 > budget.most_trials:
+            raise _Enough
+        budget.spend()
+        budget.starts += 1
+        budget.show_trial("smaller loads, on one engine")
+        return self._running.enter_context(launched(trial, prepare_trial(trial, self._context), self._context))
+
+
 class Shrinking:
-    def __init__(self, lab: Lab, case: Case) -> None:
-        self._lab = lab
-        self._case = case
-        self._record = case.record
+    def __init__(self, budget: TrialBudget, reproduction: Reproduction) -> None:
+        self._budget = budget
+        self._reproduction = reproduction
+        self._record = reproduction.record
         # The smallest that has failed on a fresh engine while the good version passed it, and that trial.
-        self.load, self.folder = Load(case.bad.concurrency, case.bad.settings.workload), case.tried.name
+        self.load, self.folder = (
+            Load(reproduction.bad.concurrency, reproduction.bad.settings.workload),
+            reproduction.tried.name,
+        )
 
     @property
     def smallest(self) -> Smallest:
         concurrency, workload = self.load
-        if self._case.check == "startup":
+        if self._reproduction.check == "startup":
             return Smallest(concurrency=1, prompt_tokens=1, max_tokens=1, requests=1, folder=self.folder)
-        traffic, load = traffic_of(workload, self._case.bad.folder), self._record.load
+        traffic, load = traffic_of(workload, self._reproduction.bad.folder), self._record.load
         lengths = self._lengths(workload) if traffic else (workload.prompt_tokens.high, workload.max_tokens.high)
         return Smallest(
             concurrency=concurrency,
@@ -76,7 +129,7 @@ class Shrinking:
         """`tries` is how often a load is sent before it counts as one that does not fail."""
         if self._record.load is None:
             return
-        if self._case.check in _SEEN_IN_A_RECORD:
+        if self._reproduction.check in _SEEN_IN_A_RECORD:
             best = self._on_a_kept_engine(tries)
             if best == self.load or any(self._fails_afresh(best) for _ in range(tries)):
                 return
@@ -91,53 +144,39 @@ class Shrinking:
             list(self._smaller_loads(fails, passes_are_cheap=False))
 
     def _fails_afresh(self, load: Load) -> bool:
-        case = self._case
-        good, bad = load.on(case.good), load.on(case.bad)
-        tried = self._lab.run(f"load {fingerprint(load)}", [good, bad])
-        verdict = case.sought.judge(tried.of(bad)).verdict
-        is_shared = tried.of(good).checks[case.check].verdict is Verdict.FAIL and not case.held.is_shared
+        reproduction = self._reproduction
+        good, bad = load.on(reproduction.good), load.on(reproduction.bad)
+        tried = self._budget.run(f"load {fingerprint(load)}", [good, bad])
+        verdict = reproduction.sought.judge(tried.of(bad)).verdict
+        is_shared = (
+            tried.of(good).checks[reproduction.check].verdict is Verdict.FAIL and not reproduction.followed.is_shared
+        )
         said = "both versions fail" if is_shared else "it fails" if verdict is Verdict.FAIL else "it does not fail"
-        self._lab.note(describe_load(bad), verdict, said, tried)
+        self._budget.note(describe_load(bad), verdict, said, tried)
         if shows := verdict is Verdict.FAIL and not is_shared:
             self.load, self.folder = load, tried.name
         return shows
 
     def _on_a_kept_engine(self, tries: int) -> Load:
         """No trial's folder holds these loads, so the outcome is kept for a search that goes on later."""
-        lab, bad, best = self._lab, self._case.bad, self.load
-        kept = lab.search.out / "trials" / f"shrunk-{fingerprint(self._record.key, self._case.held.symptom)}.json"
+        budget, bad, best = self._budget, self._reproduction.bad, self.load
+        kept = (
+            budget.search.out
+            / "trials"
+            / f"shrunk-{fingerprint(self._record.key, self._reproduction.followed.symptom)}.json"
+        )
         if kept.exists():
             return Load(*msgspec.json.decode(kept.read_bytes(), type=tuple[int, Workload]))
-        steps, restarts = itertools.count(1), itertools.count(1)
-
-        def on_start() -> None:
-            # One trial is kept for confirming it.
-            if next(restarts) > _MOST_RESTARTS or lab.spent + 2 > lab.most_trials:
-                raise _Enough
-            lab.spend()
-            lab.starts += 1
-            lab.show_trial("smaller loads, on one engine")
-
-        def fails_once(load: Load) -> bool:
-            if (step := next(steps)) > _MOST_KEPT_STEPS * tries:
-                raise _Enough
-            # With other prompts each time, or the engine's cache would lighten the load.
-            cell = load._replace(workload=replace(load.workload, seed=load.workload.seed + step)).on(bad)
-            shows = _shows(engine.load(Trial(cell, step)), self._case.held.symptom)
-            lab.say(f"  {describe_load(cell)}: {'it fails' if shows else 'it does not fail'}")
-            return shows
-
-        folder = ResultsFolder(lab.search.out / "trials" / "shrinking")
+        folder = ResultsFolder(budget.search.out / "trials" / "shrinking")
         with (
-            new_order([bad], folder, lab.search.runner, Policy()) as order,
-            KeptEngine(order.context, on_start) as engine,
+            new_run([bad], folder, budget.search.runner, Policy()) as run,
+            ExitStack() as running,
             suppress(_Enough, RunnerError),
         ):
-            for smaller in self._smaller_loads(
-                lambda load: any(fails_once(load) for _ in range(tries)), passes_are_cheap=True
-            ):
+            sender = _SharedEngineLoads(budget, self._reproduction, run.context, running, tries)
+            for smaller in self._smaller_loads(sender.fails, passes_are_cheap=True):
                 best = smaller
-        if lab.spent + 2 <= lab.most_trials:
+        if budget.spent + 2 <= budget.most_trials:
             write_atomically(kept, msgspec.json.encode(tuple(best)))
         return best
 
@@ -152,7 +191,7 @@ class Shrinking:
         for simplify in (self._closed, self._generated, self._plain):
             if (simpler := simplify(load)) != load and fails_here(simpler):
                 yield (load := simpler)
-        if traffic := traffic_of(load.workload, self._case.bad.folder):
+        if traffic := traffic_of(load.workload, self._reproduction.bad.folder):
             rows = range(min(len(traffic), load.workload.requests or 1, _MOST_OWN_REQUESTS))
             best = [load]
 
@@ -176,16 +215,17 @@ class Shrinking:
         if not load.workload.is_open_loop:
             return load
         return Load(
-            self._case.result.requests.peak_open or 1, replace(load.workload, rate=None, replay=0.0, burstiness=1.0)
+            self._reproduction.result.requests.peak_open or 1,
+            replace(load.workload, rate=None, replay=0.0, burstiness=1.0),
         )
 
     def _lengths(self, workload: Workload) -> tuple[int, int]:
         """Of a typical request of the user's."""
-        traffic, load = traffic_of(workload, self._case.bad.folder), self._record.load
+        traffic, load = traffic_of(workload, self._reproduction.bad.folder), self._record.load
         assert traffic
         # About four characters make a token.
         guessed = median(traffic.input_tokens) if traffic.input_tokens else median(traffic.characters) // 4 + 1
-        is_whole_file = workload.prompts == self._case.bad.settings.workload.prompts
+        is_whole_file = workload.prompts == self._reproduction.bad.settings.workload.prompts
         counted = load.mean_prompt_tokens if load and is_whole_file else None
         return round(counted or guessed), median(
             traffic.output_tokens
@@ -195,7 +235,7 @@ class Shrinking:
         if not load.workload.prompts or load.workload.replay:
             return load
         prompt, answer = (Span(size, size) for size in self._lengths(load.workload))
-        workload = with_its_endpoint(load.workload, self._case.bad.folder)
+        workload = with_its_endpoint(load.workload, self._reproduction.bad.folder)
         return load._replace(workload=replace(workload, prompts=None, prompt_tokens=prompt, max_tokens=answer))
 
     def _plain(self, load: Load) -> Load:
@@ -205,7 +245,7 @@ class Shrinking:
 
     def _with_rows(self, load: Load, chosen: Sequence[int]) -> Load:
         """The load with only these of the user's requests, by turns."""
-        traffic = traffic_of(load.workload, self._case.bad.folder)
+        traffic = traffic_of(load.workload, self._reproduction.bad.folder)
         assert traffic
         rows = (as_row(traffic[row], traffic.arrivals[row] if load.workload.replay else None) for row in chosen)
         # Not among the results, which a workflow uploads.
@@ -214,7 +254,7 @@ class Shrinking:
         path = folder / f"requests-{fingerprint(traffic.id, list(chosen))}.jsonl"
         write_atomically(path, "".join(json.dumps(row) + "\n" for row in rows).encode())
         return load._replace(
-            workload=replace(with_its_endpoint(load.workload, self._case.bad.folder), prompts=str(path))
+            workload=replace(with_its_endpoint(load.workload, self._reproduction.bad.folder), prompts=str(path))
         )
 
 

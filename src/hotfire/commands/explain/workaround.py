@@ -6,63 +6,69 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from hotfire.commands.explain.budget import TrialBudget
 from hotfire.commands.explain.change import Change, as_workaround, changed
-from hotfire.commands.explain.lab import Case, Lab
-from hotfire.files import fingerprint
-from hotfire.judge.results import CellResult
+from hotfire.commands.explain.reproduction import Reproduction
+from hotfire.common.files import fingerprint
+from hotfire.common.shipped_checks import LATER_CHECKS
+from hotfire.common.text import excerpt
+from hotfire.common.units import format_size
+from hotfire.common.vocabulary import Verdict
+from hotfire.decision.wording import words_for
 from hotfire.matrix.settings import Span, Workload
+from hotfire.records.results import CellResult
 from hotfire.records.searches import Workaround
 from hotfire.search.cure import CureSearch
-from hotfire.text import excerpt
-from hotfire.units import format_size
-from hotfire.vocabulary import LATER_CHECKS, Verdict
-
-# Without these there is no service at all.
-_ESSENTIAL = ("startup", "no_oom", "alive", "complete", "isolation", "drain")
 
 
 class Experiments:
-    def __init__(self, lab: Lab, case: Case) -> None:
-        self._lab = lab
-        self._case = case
+    def __init__(self, budget: TrialBudget, reproduction: Reproduction) -> None:
+        self._budget = budget
+        self._reproduction = reproduction
         self._cured: dict[frozenset[Change], list[CellResult]] = {}
-        self.search = CureSearch(self._try, case.seen, lambda one, other: one.subject == other.subject)
+        self.search = CureSearch(self._try, reproduction.seen, lambda one, other: one.subject == other.subject)
 
     def _try(self, changes: tuple[Change, ...]) -> Verdict:
-        case, what = self._case, str(as_workaround(changes)) or "as it is"
-        cell = changed(case.bad, changes)
+        reproduction, what = self._reproduction, str(as_workaround(changes)) or "as it is"
+        cell = changed(reproduction.bad, changes)
         # One slow launch of the good version, if it were kept, would pass for a cure in every trial.
-        tried = self._lab.run(
-            f"change {fingerprint(what)}", [case.good, cell], None if case.check == "speed" else case.tried
+        tried = self._budget.run(
+            f"change {fingerprint(what)}",
+            [reproduction.good, cell],
+            None if reproduction.check == "speed" else reproduction.tried,
         )
         result = tried.of(cell)
-        verdict, message = case.sought.judge(result)
+        verdict, message = reproduction.sought.judge(result)
         if verdict is Verdict.PASS and (new := next(filter(self._is_new, result.checks_that_are(Verdict.FAIL)), None)):
             verdict, message = Verdict.UNKNOWN, f"{new} fails instead: {result.checks[new].message}"
         if verdict is Verdict.PASS:
             self._cured.setdefault(frozenset(changes), []).append(result)
         said = {Verdict.PASS: "it passes", Verdict.FAIL: "it still fails"}.get(verdict, excerpt(message, 200))
-        self._lab.note(what, verdict, said, tried)
+        self._budget.note(what, verdict, said, tried)
         return verdict
 
     def _is_new(self, check: str) -> bool:
         """Whether a check that fails with a change is the change's doing, and not the version's."""
-        case = self._case
-        verdicts = [each.checks[check].verdict for each in case.tried.results.cells if each.version == case.bad.version]
-        if check in _ESSENTIAL:
+        reproduction = self._reproduction
+        verdicts = [
+            each.checks[check].verdict
+            for each in reproduction.tried.results.cells
+            if each.version == reproduction.bad.version
+        ]
+        if words_for(check).is_essential:
             return True
         # A smaller cache is a cost, and is shown as one.
         if check == "capacity" or Verdict.FAIL in verdicts:
             return False
         if check in LATER_CHECKS:
             return Verdict.PASS in verdicts or check not in self._failed_under_no_load
-        return case.result.checks[check].verdict is Verdict.PASS
+        return reproduction.result.checks[check].verdict is Verdict.PASS
 
     @functools.cached_property
     def _failed_under_no_load(self) -> set[str]:
         """The probes follow only a load that was served, so the version as it is gets one that it can serve."""
         cells = []
-        for cell in (self._case.good, self._case.bad):
+        for cell in (self._reproduction.good, self._reproduction.bad):
             workload = Workload(
                 endpoint=cell.settings.workload.endpoint,
                 requests=1,
@@ -72,21 +78,25 @@ class Experiments:
             cells.append(
                 replace(cell, concurrency=1, settings=replace(cell.settings, workload=workload)).without_extra_starts
             )
-        failed = self._lab.run("one request", cells).of(cells[-1]).checks_that_are(Verdict.FAIL)
-        self._lab.show_trial(f"as it is, with one request: {', '.join(failed) or 'nothing'} failed")
+        failed = self._budget.run("one request", cells).of(cells[-1]).checks_that_are(Verdict.FAIL)
+        self._budget.show_trial(f"as it is, with one request: {', '.join(failed) or 'nothing'} failed")
         return set(failed)
 
     def results_of(self, changes: Sequence[Change]) -> list[CellResult]:
         return self._cured[frozenset(changes)]
 
-    def workaround(self, changes: Sequence[Change]) -> Workaround:
+    def still_failing(self, changes: Sequence[Change]) -> dict[str, str]:
+        """The message of each other check that fails with these changes."""
         results = self.results_of(changes)
-        failed = {name: check.message for each in results for name, check in each.checks_that_are(Verdict.FAIL).items()}
+        return {name: check.message for each in results for name, check in each.checks_that_are(Verdict.FAIL).items()}
+
+    def workaround(self, changes: Sequence[Change]) -> Workaround:
+        results, failed = self.results_of(changes), self.still_failing(changes)
         judged = {*failed, *(name for each in results for name in each.checks_that_are(Verdict.PASS))}
         return replace(
             as_workaround(changes),
             runs=len(results),
-            costs=tuple(_costs(results, self._case.tried.of(self._case.good))),
+            costs=tuple(_costs(results, self._reproduction.tried.of(self._reproduction.good))),
             leaves=tuple(f"{name}: {message}" for name, message in failed.items()),
             unchecked=tuple(name for name in ("speed", *LATER_CHECKS) if name not in judged),
         )

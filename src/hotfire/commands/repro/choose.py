@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotfire.commands.repro.folder import write_reproduction
-from hotfire.errors import UserError
-from hotfire.files import slug
-from hotfire.judge.results import Results
+from hotfire.common.errors import UserError
+from hotfire.common.files import slug
+from hotfire.common.text import suggest
+from hotfire.common.vocabulary import Verdict
 from hotfire.records.folder import make_out_folder
 from hotfire.records.record import Record
+from hotfire.records.results import Results
 from hotfire.records.searches import ExplainResult
 from hotfire.run.stored import StoredRun, read_stored
-from hotfire.text import suggest
-from hotfire.vocabulary import Verdict
 
 
 class Written(NamedTuple):

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from hotfire.commands.repro.shell import Quoter
-from hotfire.files import beside, slug
+from hotfire.common.files import beside, slug
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.model import gguf_parts
 from hotfire.sources.wheels import is_archive, is_remote, path_of, repaired_name

@@ -8,11 +8,11 @@ from hotfire.commands.repro.issue import issue_text
 from hotfire.commands.repro.load_files import load_files
 from hotfire.commands.repro.probes import probe_files
 from hotfire.commands.repro.start_script import start_script
-from hotfire.files import write_atomically
-from hotfire.judge.results import CellResult, Results
+from hotfire.common.files import write_atomically
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.model import ModelKind
 from hotfire.records.record import Record
+from hotfire.records.results import CellResult, Results
 from hotfire.records.searches import ExplainResult
 from hotfire.run.stored import read_stored
 from hotfire.sources.builtin_models import write_model

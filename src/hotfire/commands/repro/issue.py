@@ -6,16 +6,16 @@ import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from hotfire.files import cache_dir
-from hotfire.judge.results import CellResult, Results
+from hotfire.common.files import cache_dir
+from hotfire.common.vocabulary import Verdict
 from hotfire.records.record import Record
+from hotfire.records.results import CellResult, Results
 from hotfire.records.searches import ExplainResult, differences_of
 from hotfire.report import story
 from hotfire.report.excerpt import log_excerpt
 from hotfire.report.markdown import as_block, as_text
 from hotfire.report.page import facts_of
 from hotfire.report.plan import describe_load
-from hotfire.vocabulary import Verdict
 
 _MOST_LISTED = 40
 _LONGEST_TITLE = 140

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hotfire.commands.repro.start_script import PORT
-from hotfire.errors import UserError
+from hotfire.common.errors import UserError
 from hotfire.load.forcing import forcing_fields
 from hotfire.load.pacing import due_times
 from hotfire.load.request import Request

@@ -7,15 +7,15 @@ from typing import Any
 
 import msgspec
 
-from hotfire import probing
-from hotfire.judge.answer_pairs import Pair
-from hotfire.judge.answers import judge_answers
-from hotfire.judge.api import api_changes
-from hotfire.probing.asking import MOST_STREAMS
-from hotfire.probing.catalog import ApiProbe, overflowing, shipped_probes
-from hotfire.probing.questions import bystanders, long_questions, shipped_prompts, short_questions
-from hotfire.probing.trying import expectation_of
-from hotfire.records.probes import Answer, Probing, Way
+from hotfire.features import probes
+from hotfire.features.probes.answers.agreement import judge_answers
+from hotfire.features.probes.answers.asking import MOST_STREAMS
+from hotfire.features.probes.answers.pairs import AnswerPair
+from hotfire.features.probes.answers.questions import bystanders, long_questions, shipped_prompts, short_questions
+from hotfire.features.probes.api.catalog import ApiProbe, overflowing, shipped_probes
+from hotfire.features.probes.api.changes import api_changes
+from hotfire.features.probes.api.sending import expectation_of
+from hotfire.records.probes import Answer, AskMode, Probing
 from hotfire.records.record import Record
 
 _MOST_QUESTIONS = 3
@@ -29,7 +29,7 @@ def probe_files(record: Record, baseline: Record | None) -> dict[str, str]:
     entries = {"questions": list(_questions(record, now, before)), "probes": list(_probes(record, now, before))}
     if not any(entries.values()):
         return {}
-    library = Path(probing.__file__).parent
+    library = Path(probes.__file__).parent
     return {
         "probes.json": json.dumps(entries, indent=1) + "\n",
         "probing/__init__.py": "",
@@ -45,17 +45,17 @@ def _questions(record: Record, now: Probing, before: Probing) -> Iterator[dict[s
     assert record.load
     asked = (*short_questions(prompts.alone | prompts.crowd), *long_questions(prompts.long, cell, record.load.sized_by))
     by_name = {question.name: question for question in asked}
-    pairs: dict[str, Pair] = {
+    pairs: dict[str, AnswerPair] = {
         pair.candidate.question: pair for pair in reversed(difference.pairs if difference else ())
     }
     clearest = [pair for pair in (difference.pairs if difference else ()) if pairs[pair.candidate.question] is pair]
     for pair in (pair for pair in clearest[:_MOST_QUESTIONS] if pair.candidate.question in by_name):
         answer, question = pair.candidate, by_name[pair.candidate.question]
-        others = bystanders(min(cell.concurrency, MOST_STREAMS) - 1 if answer.way is Way.CROWD else 0, cell)
+        others = bystanders(min(cell.concurrency, MOST_STREAMS) - 1 if answer.way is AskMode.CROWD else 0, cell)
         yield {
             "path": question.path,
             "body": question.body(now.common_fields, with_logprobs=bool(pair.baseline.tokens)),
-            "twice": answer.way is Way.WARM,
+            "twice": answer.way is AskMode.WARM,
             "beside": [[other.path, other.body(now.common_fields, with_logprobs=False)] for other in others],
             "right": _in_brief(pair.baseline),
             "wrong": _in_brief(answer),

@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from hotfire.redaction import MASK
-from hotfire.redaction.names import is_secret_name
+from hotfire.common.redaction import MASK
+from hotfire.common.redaction.names import is_secret_name
 
 _MASK = re.escape(MASK)
 _ANY_KEY = '"${API_KEY:?set API_KEY to any key}"'

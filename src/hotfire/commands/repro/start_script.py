@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from hotfire.commands.repro.downloads import HUB_FILE, WHEELS, archives_of, fetch_archives, fetch_hub_file
 from hotfire.commands.repro.shell import Quoter
+from hotfire.common.redaction import MASK
 from hotfire.deployment.container import Mount
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import weights_mount
 from hotfire.matrix.model import ModelKind
 from hotfire.records.record import Record
-from hotfire.redaction import MASK
 from hotfire.sources.pip import ADD_PIP, install_arguments, install_steps
 
 PORT = 18_000

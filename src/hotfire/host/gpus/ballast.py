@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from hotfire.errors import RunnerError
+from hotfire.common.errors import RunnerError
+from hotfire.common.text import excerpt
+from hotfire.common.threads import in_background
+from hotfire.common.units import MIB, format_size
 from hotfire.host.gpus.lease import Lease
 from hotfire.host.gpus.nvml import Gpu
-from hotfire.text import excerpt
-from hotfire.threads import in_background
-from hotfire.units import MIB, format_size
 
 _PATIENCE_S = 60
 _TOLERANCE_BYTES = 256 * MIB

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import psutil
 
+from hotfire.common.text import excerpt
+from hotfire.common.units import MIB, format_size
 from hotfire.host.gpus.nvml import Gpu
-from hotfire.text import excerpt
-from hotfire.units import MIB, format_size
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
 # A program that only looks at the card, or a desktop that redraws, moves less than this.
@@ -37,7 +37,7 @@ def why_busy(gpu: Gpu, threshold: float) -> str | None:
     return f"GPU {gpu.index} has {format_size(held)} held by {describe_holders(gpu.holders())}"
 
 
-class StrangerWatch:
+class OtherProcessWatch:
     """Notices a process that is not the engine's taking or freeing memory on a leased card.
 
     The engine's figures are what the card holds above its level before launch, so either would falsify them.

@@ -12,21 +12,21 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hotfire.errors import RunnerError
-from hotfire.files import slug
+from hotfire.common.errors import RunnerError
+from hotfire.common.files import slug
+from hotfire.common.text import counted
+from hotfire.common.units import format_size, format_time
 from hotfire.host import locks
 from hotfire.host.gpus.cuda_order import cuda_order
 from hotfire.host.gpus.holders import why_busy
-from hotfire.host.gpus.nvml import Gpu, all_gpus, describe_cards, unusable_cards, visible_gpus
+from hotfire.host.gpus.nvml import Gpu, all_gpus, describe_gpus, unusable_gpus, visible_gpus
 from hotfire.host.runner_profile import Runner, is_large_enough
-from hotfire.text import counted
-from hotfire.units import format_size, format_time
 
 _POLL_S = 0.05
 
 
 @dataclass(frozen=True)
-class Need:
+class GpuNeed:
     count: int
     least_bytes: int | None
     patience_s: float
@@ -51,7 +51,7 @@ class Lease:
         return [order.index(digits[gpu]) if digits[gpu] in order else gpu.index for gpu in self.gpus]
 
 
-def card_lock(gpu: Gpu) -> Path:
+def gpu_lock(gpu: Gpu) -> Path:
     return locks.lock_dir() / f"card-{slug(gpu.uuid)}"
 
 
@@ -70,16 +70,16 @@ def suitable_gpus(runner: Runner, count: int, least_bytes: int | None) -> dict[s
         return enough
     size = f" of at least {format_size(least_bytes)}" if least_bytes else ""
     hidden = " that CUDA_VISIBLE_DEVICES allows" if "CUDA_VISIBLE_DEVICES" in os.environ else ""
-    left_out = "".join(f"{why}; " for why in unusable_cards(runner))
+    left_out = "".join(f"{why}; " for why in unusable_gpus(runner))
     raise RunnerError(
         f"the cell needs {counted(count, 'GPU')}{size}{' of one model' if count > 1 else ''}, and this host has "
-        f"{describe_cards(visible) or 'none'}{hidden}; {left_out}"
+        f"{describe_gpus(visible) or 'none'}{hidden}; {left_out}"
         "use a runner that has them, or change gpus or min_card_size"
     )
 
 
 @contextmanager
-def lease(runner: Runner, need: Need, on_wait: Callable[[str], None] = lambda awaited: None) -> Iterator[Lease]:
+def lease(runner: Runner, need: GpuNeed, on_wait: Callable[[str], None] = lambda awaited: None) -> Iterator[Lease]:
     if not need.count:
         yield Lease()
         return
@@ -92,7 +92,7 @@ def lease(runner: Runner, need: Need, on_wait: Callable[[str], None] = lambda aw
 
 
 class _Waiter:
-    def __init__(self, runner: Runner, need: Need) -> None:
+    def __init__(self, runner: Runner, need: GpuNeed) -> None:
         self._runner = runner
         self._need = need
         self._models = suitable_gpus(runner, need.count, need.least_bytes)
@@ -134,11 +134,11 @@ class _Waiter:
         wanted: list[str] = []
         self._busy = []
         for name, gpus in models.items():
-            free = [gpu for gpu in gpus if not locks.is_held(card_lock(gpu))]
+            free = [gpu for gpu in gpus if not locks.is_held(gpu_lock(gpu))]
             busy = {gpu: why for gpu in free if (why := gpu.why_unusable() or why_busy(gpu, threshold))}
             usable = [gpu for gpu in free if gpu not in busy and gpu.uuid not in reserved][: self._need.count]
             if len(usable) == self._need.count:
-                descriptors = [locks.try_lock(card_lock(gpu)) for gpu in usable]
+                descriptors = [locks.try_lock(gpu_lock(gpu)) for gpu in usable]
                 assert None not in descriptors, "cards are only locked under the allocator's lock"
                 self._need.agree_on_model(name)
                 agree = not any(gpu.why_unusable() for gpu in all_gpus(self._runner))

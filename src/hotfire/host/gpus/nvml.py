@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import psutil
 import pynvml
 
-from hotfire.errors import RunnerError
+from hotfire.common.errors import RunnerError
+from hotfire.common.units import format_size
 from hotfire.host.runner_profile import Runner
-from hotfire.units import format_size
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ HARDWARE_SLOWDOWN = "a hardware slowdown"
 _THROTTLES = {0x08: HARDWARE_SLOWDOWN, 0x20 | 0x40: "heat", 0x80: "its power supply"}
 
 
-class CardMemory(NamedTuple):
+class GpuMemory(NamedTuple):
     total_bytes: int
     free_bytes: int
 
@@ -49,14 +49,14 @@ class Gpu:
     # Why the driver gave no handle for it.
     error: str | None = None
 
-    def memory(self) -> CardMemory | None:
+    def memory(self) -> GpuMemory | None:
         if self.error:
             return None
         if self.shares_host_memory:
             host = psutil.virtual_memory()
-            return CardMemory(host.total, host.available)
+            return GpuMemory(host.total, host.available)
         info = _if_supported(pynvml.nvmlDeviceGetMemoryInfo, self.handle)
-        return CardMemory(info.total, info.free) if info else None
+        return GpuMemory(info.total, info.free) if info else None
 
     def reserved_bytes(self) -> int:
         """What the driver keeps for itself, which nobody can be asked to free."""
@@ -130,7 +130,7 @@ def visible_gpus(runner: Runner) -> list[Gpu]:
     return [gpu for gpu in _allowed_gpus(runner) if not gpu.why_unusable()]
 
 
-def unusable_cards(runner: Runner) -> list[str]:
+def unusable_gpus(runner: Runner) -> list[str]:
     """Why each of the other allowed cards is left out."""
     return [why for gpu in _allowed_gpus(runner) if (why := gpu.why_unusable())]
 
@@ -150,7 +150,7 @@ def _allowed_gpus(runner: Runner) -> list[Gpu]:
     return list(chosen)
 
 
-def describe_cards(gpus: Iterable[Gpu]) -> str:
+def describe_gpus(gpus: Iterable[Gpu]) -> str:
     memories = {gpu: gpu.memory() for gpu in gpus}
     return ", ".join(
         f"{gpu.name} ({format_size(memory.total_bytes) if memory else 'unreadable'})"

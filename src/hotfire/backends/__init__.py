@@ -1,0 +1,1 @@
+"""Where an engine runs: in a process, in Docker, or already at a URL. Nothing above this package knows which."""

@@ -1,0 +1,57 @@
+"""The words that matrices, records and results share. Their values are part of the public contract."""
+
+from collections.abc import Iterable
+from enum import IntEnum, StrEnum
+
+
+class Verdict(StrEnum):
+    """How a check, a cell or a run turned out. Listed from the best to the worst."""
+
+    SKIP = "skip"
+    PASS = "pass"
+    UNKNOWN = "unknown"
+    FAIL = "fail"
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=list(Verdict).index, default=Verdict.SKIP)
+
+
+class Cause(StrEnum):
+    GPU_OOM = "gpu_oom"
+    HOST_OOM = "host_oom"
+    DOES_NOT_FIT = "does_not_fit"
+    UNSUPPORTED_GPU = "unsupported_gpu"
+    SHARED_MEMORY = "shared_memory"
+    BAD_CONFIG = "bad_config"
+    MODEL_UNAVAILABLE = "model_unavailable"
+    CRASH = "crash"
+    HANG = "hang"
+    NONE = "none"
+
+
+OUT_OF_MEMORY = frozenset({Cause.GPU_OOM, Cause.HOST_OOM})
+
+
+class Phase(StrEnum):
+    STARTUP = "startup"
+    LOAD = "load"
+    AFTER_LOAD = "after_load"
+
+
+class Step(StrEnum):
+    """What an engine does while it starts."""
+
+    WEIGHTS = "weights"
+    PROFILING = "profiling"
+    KV_ALLOCATION = "kv_allocation"
+    GRAPH_CAPTURE = "graph_capture"
+    TUNING = "tuning"
+
+
+class ExitCode(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    USAGE = 2
+    UNTESTED = 125
+    INTERRUPTED = 130

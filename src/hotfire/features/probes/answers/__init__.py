@@ -1,0 +1,1 @@
+"""Whether a version's greedy answers agree with its baseline's."""

@@ -1,0 +1,171 @@
+"""Asks the questions in each way that engines break, and keeps the answers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from hotfire.common.files import fingerprint
+from hotfire.common.text import excerpt
+from hotfire.features.probes.answers.questions import (
+    ANSWER_TOKENS,
+    Prompts,
+    Question,
+    bystanders,
+    long_questions,
+    short_questions,
+)
+from hotfire.features.probes.api.catalog import CHAT, COMPLETIONS, EMBEDDINGS
+from hotfire.features.probes.expectations import unmet
+from hotfire.features.probes.reply import Reply
+from hotfire.features.probes.session import Session, timed_out
+from hotfire.matrix.cell import Cell
+from hotfire.records.load import TokenRule
+from hotfire.records.probes import Answer, AskMode, Embedding, Token
+
+MOST_STREAMS = 256
+_OPEN_LOOP_STREAMS = 8
+_ASKED_AGAIN = 6
+_KEPT_CHARACTERS = 400
+_KEPT_COMPONENTS = 256
+
+
+class SentLoad(NamedTuple):
+    cell: Cell
+    # The rule that its prompts were cut to length by.
+    sized_by: TokenRule
+
+
+def _streams_of(cell: Cell) -> int:
+    # In an open loop the concurrency is only a bound, and the peak differs from version to version.
+    most = _OPEN_LOOP_STREAMS if cell.settings.workload.is_open_loop else MOST_STREAMS
+    return min(cell.concurrency, most)
+
+
+class Asker:
+    def __init__(self, session: Session, *, with_logprobs: bool) -> None:
+        self._session = session
+        # By route, whether the engine takes a request for logprobs.
+        self._takes_logprobs: dict[str, bool] = {} if with_logprobs else {CHAT: False, COMPLETIONS: False}
+
+    def ask_all(self, prompts: Prompts, loads: Sequence[SentLoad]) -> Iterator[tuple[Cell, Answer]]:
+        """The answers for the cell of each load that the engine has served. What several cells need is asked once.
+
+        Each prompt is new to the engine when it is first asked, so that only the warm way finds it in a cache.
+        The widest crowd comes first for that.
+        """
+        for question in short_questions(prompts.alone):
+            for way in (AskMode.ALONE, AskMode.WARM):
+                answer = self._ask(question, way)
+                yield from ((cell, answer) for cell, _ in loads)
+
+        by_streams: dict[int, list[Cell]] = {}
+        by_long_questions: dict[str, tuple[list[Question], list[Cell]]] = {}
+        for cell, sized_by in loads:
+            by_streams.setdefault(_streams_of(cell), []).append(cell)
+            questions = list(long_questions(prompts.long, cell, sized_by))
+            _, cells = by_long_questions.setdefault(fingerprint(questions), (questions, []))
+            cells.append(cell)
+        for _, cells in sorted(by_streams.items(), reverse=True):
+            for answer in self._ask_in_a_crowd(prompts, cells[0]):
+                yield from ((cell, answer) for cell in cells)
+        for questions, cells in by_long_questions.values():
+            for question in questions:
+                answer = self._ask(question, AskMode.LONG)
+                yield from ((cell, answer) for cell in cells)
+
+    def _ask_in_a_crowd(self, prompts: Prompts, cell: Cell) -> Iterator[Answer]:
+        crowd, streams = list(short_questions(prompts.crowd)), _streams_of(cell)
+        for start in range(0, len(crowd), streams):
+            group = crowd[start : start + streams]
+            yield from self._ask_together(group, list(bystanders(streams - len(group), cell)))
+        yield from (self._ask(question, AskMode.WARM) for question in crowd[:_ASKED_AGAIN])
+
+    def ask_long(self, prompts: Prompts, cell: Cell, sized_by: TokenRule) -> Iterator[Answer]:
+        return (self._ask(question, AskMode.LONG) for question in long_questions(prompts.long, cell, sized_by))
+
+    def ask_gently(self, prompts: Prompts) -> Iterator[Answer]:
+        """The short questions, one at a time, for an engine that a load has killed."""
+        for question in short_questions(prompts.alone | prompts.crowd):
+            yield self._ask(question, AskMode.ALONE)
+            yield self._ask(question, AskMode.WARM)
+
+    def _request(self, question: Question) -> tuple[str, str, object]:
+        body = question.body(self._session.common, with_logprobs=self._takes_logprobs.get(question.path, True))
+        return "answers", question.path, body
+
+    def _ask(self, question: Question, way: AskMode) -> Answer:
+        reply = self._session.send(*self._request(question))
+        if _problem(reply) and not timed_out(reply):
+            is_first = question.path not in self._takes_logprobs and reply.status is not None
+            if is_first:
+                self._takes_logprobs[question.path] = False
+            reply = self._session.send(*self._request(question))
+            if is_first and _problem(reply):
+                # So it was not the logprobs.
+                del self._takes_logprobs[question.path]
+        if not _problem(reply):
+            self._takes_logprobs.setdefault(question.path, True)
+        return _answer(question, way, reply)
+
+    def _ask_together(self, questions: Sequence[Question], others: Sequence[Question]) -> Iterator[Answer]:
+        # The others go first, so that the questions find the engine busy.
+        requests = [self._request(question) for question in (*others, *questions)]
+        replies = self._session.send_together(requests)[len(others) :]
+        if any(_problem(reply) and not timed_out(reply) for reply in replies):
+            again = self._session.send_together(requests)[len(others) :]
+            replies = [second if _problem(first) else first for first, second in zip(replies, again, strict=True)]
+        way = AskMode.CROWD if requests[1:] else AskMode.ALONE
+        return (_answer(question, way, reply) for question, reply in zip(questions, replies, strict=True))
+
+    def embed(self, inputs: Sequence[str]) -> Iterator[Embedding]:
+        """The vectors, for as long as the engine gives any."""
+        for text in inputs:
+            reply = self._session.send(
+                "answers", EMBEDDINGS, {"model": self._session.common.get("model"), "input": text}
+            )
+            if not (vector := _vector(reply)):
+                if text == inputs[0]:
+                    return
+                continue
+            kept = vector[:: math.ceil(len(vector) / _KEPT_COMPONENTS)]
+            yield Embedding(text, len(vector), tuple(float(f"{x:.4g}") if math.isfinite(x) else 0.0 for x in kept))
+
+
+def _vector(reply: Reply) -> list[float]:
+    with suppress(LookupError, TypeError, ValueError):
+        return [float(component) for component in reply.parts[0]["data"][0]["embedding"]]
+    return []
+
+
+def _problem(reply: Reply) -> str | None:
+    return unmet({"choices": 1}, reply, reply.is_stream)
+
+
+def _answer(question: Question, way: AskMode, reply: Reply) -> Answer:
+    text, problem = question.text, _problem(reply)
+    choice = None if problem else next(iter(reply.choices.values()))
+    counted = reply.usage.get("prompt_tokens")
+    return Answer(
+        question=question.name,
+        way=way,
+        is_chat=question.path == CHAT,
+        asked=fingerprint(question.fields, ANSWER_TOKENS),
+        prompt=text if len(text) <= 200 else f"{text[:60]} ... {text[-120:]}",
+        problem=problem and excerpt(problem, 300),
+        text=_kept(choice.text) if choice else "",
+        reasoning=_kept(choice.reasoning) if choice else "",
+        only_thinks=bool(choice and choice.only_thinks),
+        finish=_kept(choice.finish) if choice and choice.finish else None,
+        tokens=tuple(_token(*token) for token in choice.tokens[: 2 * ANSWER_TOKENS]) if choice else (),
+        prompt_tokens=counted if isinstance(counted, int) and 0 < counted < 2**32 else None,
+    )
+
+
+def _token(text: str, logprob: float, top: dict[str, float]) -> Token:
+    return Token(_kept(text), logprob, {_kept(other): value for other, value in list(top.items())[:8]})
+
+
+def _kept(text: str) -> str:
+    """As much as is stored, without the half of a surrogate pair that JSON can hold and UTF-8 cannot."""
+    return text[:_KEPT_CHARACTERS].encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -1,0 +1,1 @@
+"""Whether a version still has the API features of its baseline."""

@@ -1,0 +1,189 @@
+"""Asks the greedy questions and tries the API, once every figure of the load has been taken."""
+
+import importlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from hotfire.common.progress import Activity
+from hotfire.common.threads import in_background
+from hotfire.common.vocabulary import Phase
+from hotfire.diagnosis.log_file import pieces_of
+from hotfire.diagnosis.scan import Scan
+from hotfire.features.probes.answers.asking import Asker, SentLoad
+from hotfire.features.probes.answers.questions import shipped_prompts
+from hotfire.features.probes.api.catalog import ApiProbe, probes_of
+from hotfire.features.probes.api.sending import ProbeSender, is_pointless
+from hotfire.features.probes.session import EngineGone, OutOfTime, Session
+from hotfire.launch.feature import FinalStep
+from hotfire.launch.trial_state import TrialState
+from hotfire.matrix.cell import Cell
+from hotfire.records.load import Fault, LoadResult
+from hotfire.records.probes import Answer, Death, Embedding, ProbeResult, Probing
+from hotfire.records.record import EXITS_WHEN_TOLD, Exit, Record
+
+_DYING_S = 1.5
+
+
+def wants_probes(record: Record) -> bool:
+    """Whether a cell whose load has ended is to be probed."""
+    if not (record.cell.settings.probes.enabled and record.outlived_load):
+        return False
+    # A version that broke responses still says what its successor has to answer, also as a stored baseline.
+    return record.has_load_figures or record.cell.baseline_id is None
+
+
+def probe(state: TrialState, records: Sequence[Record]) -> dict[str, Probing]:
+    """Probes the engine once for all these cells that it has served, and gives each cell's part by its id."""
+    loads = [SentLoad(record.cell, record.load.sized_by) for record in records if record.load]
+    session = _open_session(state, cells=len(loads))
+    asker = Asker(session, with_logprobs=state.cell.may_ask_for_logprobs)
+    answers: dict[str, list[Answer]] = {load.cell.id: [] for load in loads}
+
+    def ask() -> None:
+        for cell, answer in asker.ask_all(shipped_prompts(), loads):
+            answers[cell.id].append(answer)
+
+    shared = _Round(state, records[-1], session).run(probes_of(state.cell), asker, ask)
+    return {cell_id: replace(shared, answers=tuple(own)) for cell_id, own in answers.items()}
+
+
+PROBES = FinalStep(
+    field="probing",
+    postponed=Probing(trouble="its engine had other loads to serve first, and the run ended; go on with --resume"),
+    title="the probes",
+    is_wanted=wants_probes,
+    run=probe,
+)
+
+
+def resume(state: TrialState, record: Record, died: Record) -> Probing:
+    """On a fresh engine, does what was left undone when the cell's own died, less what killed that."""
+    cell, session = state.cell, _open_session(state)
+    earlier = died.probing or Probing()
+    if earlier.death and earlier.death.probe:
+        probes = [each for each in probes_of(cell) if each.name in (earlier.untried or ())]
+        later = _Round(state, record, session, earlier.api).run(probes)
+        later = replace(later, answers=earlier.answers, embeddings=earlier.embeddings)
+    else:
+        may_be_the_logprobs = earlier.death and not any(answer.tokens for answer in earlier.answers)
+        with_logprobs = cell.may_ask_for_logprobs and not may_be_the_logprobs
+        asker = Asker(session, with_logprobs=with_logprobs)
+        probes = [each for each in probes_of(cell) if with_logprobs or not each.asks_for_logprobs]
+        answers: list[Answer] = []
+        later = _Round(state, record, session).run(
+            probes, asker, lambda: answers.extend(asker.ask_gently(shipped_prompts()))
+        )
+        if died.load and not (later.death or later.is_cut_short):
+            answers += _long_answers(asker, cell, died.load)
+        later = replace(later, answers=tuple(answers))
+    if earlier.death:
+        later = replace(later, death=earlier.death, second_death=later.death)
+    return replace(later, is_resumed=True)
+
+
+def _long_answers(asker: Asker, cell: Cell, load: LoadResult) -> Iterator[Answer]:
+    """These come last, since a long prompt may be what killed it."""
+    with suppress(EngineGone, OutOfTime):
+        yield from asker.ask_long(shipped_prompts(), cell, load.sized_by)
+
+
+def _open_session(state: TrialState, cells: int = 1) -> Session:
+    timeouts = state.cell.settings.timeouts
+    state.say(Activity.PROBE, "with prompts whose answers are compared")
+    # The probes need it, and it loads while the engine answers the questions.
+    in_background(lambda: importlib.import_module("jsonschema"))
+    return Session(
+        state.engine.target,
+        state.client.common_fields(),
+        replace(timeouts, probes=timeouts.probes * cells),
+        why_dead=lambda: _why_dead(state),
+        on_rate_limit=lambda: state.engine.handle.require_admission(429),
+    )
+
+
+class _Round:
+    """The questions and then the probes, for as long as the engine and the time last."""
+
+    def __init__(self, state: TrialState, record: Record, session: Session, tried: Sequence[ProbeResult] = ()) -> None:
+        self._state = state
+        self._session = session
+        self._trier = ProbeSender(session, state.cell.profile.metrics.path, record.capacity.context_tokens)
+        self._embeddings: list[Embedding] = []
+        self._results = list(tried)
+        self._running: str | None = None
+        self._untried: list[ApiProbe] = []
+
+    def run(
+        self, probes: Sequence[ApiProbe], asker: Asker | None = None, ask: Callable[[], None] = lambda: None
+    ) -> Probing:
+        """All but the answers, which `ask` keeps as they come."""
+        state, started = self._state, time.monotonic()
+        self._untried = list(probes)
+        death, is_cut_short = None, False
+        with state.engine.memory.paused():
+            try:
+                self._send(asker, ask)
+            except OutOfTime:
+                is_cut_short = True
+            except EngineGone as gone:
+                death = _death(state, self._running, str(gone))
+            if not (death or is_cut_short) and (found := _logged(state).despite_answers()):
+                death = Death(self._running, f"it logged: {found.evidence}")
+        return Probing(
+            embeddings=tuple(self._embeddings),
+            api=tuple(self._results),
+            death=death,
+            is_cut_short=is_cut_short,
+            untried=tuple(each.name for each in self._untried),
+            duration_s=round(time.monotonic() - started, 3),
+            common_fields=dict(self._session.common),
+        )
+
+    def _send(self, asker: Asker | None, ask: Callable[[], None]) -> None:
+        if asker:
+            ask()
+            self._embeddings += asker.embed(shipped_prompts().embeddings)
+            self._session.require_life()
+        while self._untried:
+            if not is_pointless(each := self._untried.pop(0), self._results):
+                self._running = each.name
+                self._state.say(Activity.PROBE, f"the API: {each.name}, with {len(self._untried)} to go")
+                self._results.append(self._trier.try_probe(each))
+        self._session.require_life()
+
+
+def _why_dead(state: TrialState) -> str | None:
+    outcome = state.client.probe(state.cell.settings.timeouts.stall)
+    state.engine.handle.require_admission(outcome.status)
+    # An empty answer may be the model's choice.
+    return None if outcome.text or outcome.fault is Fault.EMPTY else outcome.detail
+
+
+def _logged(state: TrialState) -> Scan:
+    """What the engine has logged since the load's part of the trial ended."""
+    scan, size = Scan(), state.engine.log.settled_size()
+    scan.became_ready()
+    with state.engine.log.open() as log:
+        log.seek(max(state.log_sizes.values()))
+        scan.read(pieces_of(log, size))
+    return scan
+
+
+def _death(state: TrialState, running: str | None, problem: str) -> Death:
+    """How the engine ended. If that was the runner's doing, the visit is marked as lost."""
+    handle, settings = state.engine.handle, state.cell.settings
+    handle.exited.wait(_DYING_S)
+    found = _logged(state).first_cause(failed=True)
+    how = f"it {Exit(handle.exit_code, Phase.AFTER_LOAD)}" if handle.exit_code is not None else problem
+    ran_the_host_out = handle.oom_kills() > state.oom_kills and settings.memory != state.engine.cap_bytes
+    if (
+        handle.lost
+        or ran_the_host_out
+        or handle.exit_code in EXITS_WHEN_TOLD
+        or (found and found.runner == "terminated")
+    ):
+        state.lost = handle.lost or f"the runner stopped the engine while it was probed ({how}); run the cell again"
+    return Death(running, f"{how}; it logged: {found.evidence}" if found else how)

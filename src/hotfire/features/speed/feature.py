@@ -1,0 +1,25 @@
+"""What speed adds to a run."""
+
+from collections.abc import Sequence
+
+from hotfire.features.speed.comparison import is_timed_twice
+from hotfire.features.speed.extra_start import timing_key
+from hotfire.features.speed.first_token import time_first_token
+from hotfire.features.speed.rounds import SpeedPlanner
+from hotfire.launch.feature import Feature
+from hotfire.matrix.cell import Cell
+from hotfire.records.folder import Trial
+
+
+def count_second_starts(cells: Sequence[Cell]) -> int:
+    """Each way of launching a baseline is timed once more, after its candidate."""
+    by_id = {cell.id: cell for cell in cells}
+    launches = set()
+    for cell in cells:
+        baseline = by_id.get(cell.baseline_id or "")
+        if baseline and is_timed_twice(baseline, cell):
+            launches.add(timing_key(Trial(baseline, 1)))
+    return len(launches)
+
+
+FEATURE = Feature(after_figures=time_first_token, planner=SpeedPlanner, healthy_extra_starts=count_second_starts)

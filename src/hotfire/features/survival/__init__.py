@@ -1,0 +1,1 @@
+"""Whether the engine starts and outlives its load."""

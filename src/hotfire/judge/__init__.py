@@ -1,1 +1,0 @@
-"""From records and the outcomes of checks to verdicts. Nothing here touches an engine."""

@@ -1,0 +1,1 @@
+"""The steps that every launch has. Features add theirs in between: see `launch/feature.py`."""

@@ -1,0 +1,41 @@
+"""One trial on a running engine: what its steps work with, and what they note that no record holds."""
+
+from dataclasses import dataclass, field
+
+from hotfire.backends.interface import Engine
+from hotfire.backends.watch.gauges import GaugeWatch
+from hotfire.common.progress import Activity
+from hotfire.common.vocabulary import Phase
+from hotfire.launch.context import RunContext
+from hotfire.load.client import Client
+from hotfire.matrix.cell import Cell
+from hotfire.records.folder import Trial
+from hotfire.sources.prepare import Prepared
+
+
+@dataclass
+class TrialState:
+    trial: Trial
+    engine: Engine
+    prepared: Prepared
+    context: RunContext
+    # An earlier cell has used this engine.
+    reused: bool
+    # Set by the start-up stage if the engine answers at all. Otherwise no later stage runs.
+    answers: bool = False
+    client: Client = field(init=False, repr=False)
+    info: list[object] = field(default_factory=list)
+    # Set by the load stage.
+    gauges: GaugeWatch = field(init=False, repr=False)
+    # The rest is noted at the end of each phase that is reached.
+    log_sizes: dict[Phase, int] = field(default_factory=dict)
+    lost: str | None = None
+    oom_kills: int = 0
+    oom_phase: Phase | None = None
+
+    @property
+    def cell(self) -> Cell:
+        return self.trial.cell
+
+    def say(self, activity: Activity, detail: str = "") -> None:
+        self.context.say(self.trial, activity, detail)

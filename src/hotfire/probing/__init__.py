@@ -1,1 +1,0 @@
-"""The questions and the probes that follow a load, for the `answers` and `api` checks."""

@@ -1,9 +1,0 @@
-"""Keeps secrets out of logs, records and the terminal.
-
-A value is a secret by where it came from (`origins`), by its name (`names`), or by its shape (`redactor`).
-"""
-
-from hotfire.redaction.names import flag_values, inner_words, secrets_in
-from hotfire.redaction.redactor import MASK, Redactor
-
-__all__ = ["MASK", "Redactor", "flag_values", "inner_words", "secrets_in"]

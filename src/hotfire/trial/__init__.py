@@ -1,1 +1,0 @@
-"""Runs cells: lease, launch, watch, load, stop, and store the record."""
