@@ -1,4 +1,4 @@
-# Several NVIDIA cards of one model. Copy this and give their number and size.
+# Several NVIDIA GPUs of one model. Copy this and give their number and size.
 labels: [self-hosted, linux, gpu, multi-gpu]
 cards: 4
 card_size: 80GiB

@@ -1,4 +1,4 @@
-# One NVIDIA card, with Docker and the NVIDIA Container Toolkit. Copy this and give your card's size.
+# One NVIDIA GPU, with Docker and the NVIDIA Container Toolkit. Copy this and give your GPU's size.
 labels: [self-hosted, linux, gpu]
 cards: 1
 card_size: 24GiB

@@ -33,13 +33,13 @@ if ! docker info --format '{{json .Runtimes}}' | grep --quiet '"nvidia"'; then
   systemctl restart docker
 fi
 
-# Without these links, `systemctl daemon-reload` takes the cards from running containers.
+# Without these links, `systemctl daemon-reload` takes the GPUs from running containers.
 if [[ $(docker info --format '{{.CgroupDriver}}') == systemd && ! -f /etc/nv_tegra_release ]]; then
   links=("$(command -v nvidia-ctk)" system create-dev-char-symlinks --create-all --load-kernel-modules)
   echo "ACTION==\"add\", DEVPATH==\"/bus/pci/drivers/nvidia\", RUN+=\"${links[*]}\"" \
     >/etc/udev/rules.d/71-nvidia-dev-char.rules
   "${links[@]}" || echo "The links in /dev/char could not be made" >&2
-  echo "If containers still lose their cards (NVML: Unknown Error), set gpu_access: cdi in the runner's profile"
+  echo "If containers still lose their GPUs (NVML: Unknown Error), set gpu_access: cdi in the runner's profile"
 fi
 
 usermod --append --groups docker "$user"

@@ -1,6 +1,6 @@
 """The version takes requests as long as its baseline does, and has as large a KV cache.
 
-Engines fill the card with KV cache, so more overhead shows as a smaller cache at the same peak.
+Engines fill the GPU with KV cache, so more overhead shows as a smaller cache at the same peak.
 """
 
 import pytest

@@ -1,4 +1,4 @@
-"""Memory does not climb with each request, on the host or on any card."""
+"""Memory does not climb with each request, on the host or on any GPU."""
 
 from hotfire.checks import (
     Cell,
@@ -20,7 +20,7 @@ def test_leak(cell: Cell, record: Record) -> None:
     require_whole_load(record)
     memory, limit = record.memory, cell.limits.leak
     places = [("host memory", memory.host, memory.timeline.host_bytes)]
-    places += [(f"memory on GPU {n}", card, memory.timeline.gpu_bytes[n]) for n, card in enumerate(memory.gpus)]
+    places += [(f"memory on GPU {n}", gpu, memory.timeline.gpu_bytes[n]) for n, gpu in enumerate(memory.gpus)]
     undecided = []
     for name, usage, levels in places:
         measured(usage.peak_bytes, name)

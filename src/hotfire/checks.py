@@ -80,7 +80,7 @@ __all__ = [
 
 T = TypeVar("T")
 Warn = Callable[[str], None]
-_ELSEWHERE = "already running at a url, where hotfire cannot see its host's memory, cards or log"
+_ELSEWHERE = "already running at a url, where hotfire cannot see its host's memory, GPUs or log"
 
 
 class Unknown(Exception):

@@ -288,7 +288,7 @@ def test_a_run_stops_at_once_for_what_is_missing(project):
         ("docker run x --key $(touch ran)", r"is a shell script .\$.touch"),
         ("docker run x | tee log", "is a shell script"),
         ("docker run --rm", "server:1: docker run names no image"),
-        ("docker run --gpus some x", "server:1: --gpus: 'some' is not a number of cards"),
+        ("docker run --gpus some x", "server:1: --gpus: 'some' is not a number of GPUs"),
         ("docker run vllm/vllm-openai sh -c 'pip install a && vllm serve a/b'", "it runs pip, vllm.*under pip"),
         ("services: {a: {image: x, entrypoint: ./start.sh}}", "starts a shell script"),
         ("services: {a: {build: .}}", "names no image; build the image first"),

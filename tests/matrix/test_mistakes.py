@@ -58,7 +58,7 @@ MISTAKES = {
     "params: {port: [1]}": "cannot name a param",
     "engine: vlm": "did you mean 'vllm'?",
     "models: builtin:tiney": "did you mean 'builtin:tiny'?",
-    "image: x:{port}": "chosen at launch",
+    "image: x:{port}": "chosen when the engine starts",
     "docker: {ipc: host}": "need an image",
     "workload: {requests: 5, duration: 1m}": "keep one",
     "workload: {prompt_tokens: 9-3}": "not a length",

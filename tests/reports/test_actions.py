@@ -39,7 +39,7 @@ def test_jobs_go_to_the_smallest_runner_that_will_do_and_stay_within_256(tmp_pat
 
 def test_a_cell_that_no_runner_can_take_is_refused(project):
     refused = project.hotfire("plan", project.write(gpus=8), "--github")
-    assert (refused.code, "no runner has 8 cards" in refused.stderr) == (2, True)
+    assert (refused.code, "no runner has 8 GPUs" in refused.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("prompts", [[], ["--prompts", "prompts.txt"]], ids=["generated prompts", "own prompts"])

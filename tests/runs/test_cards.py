@@ -65,7 +65,7 @@ def test_compared_versions_get_the_same_model_of_card(project, add_cards):
 def test_where_they_cannot_their_comparison_is_unknown(project, add_cards):
     add_cards(project, (24_000, "small"), (80_000, "large"))
     run = project.run(versions=scenarios(old="", new={"min_card_size": "80GB"}), gpus=1, args=WORK)
-    assert (run.code, "another model of card" in run.cell("new")["checks"]["gpu_memory"]["message"]) == (125, True)
+    assert (run.code, "another model of GPU" in run.cell("new")["checks"]["gpu_memory"]["message"]) == (125, True)
 
 
 @pytest.mark.parametrize(
@@ -143,8 +143,8 @@ def test_doctor_gives_the_fix_for_what_a_matrix_lacks(project, add_cards):
     assert finished.code == 125
     fixes = {
         "Docker": "systemctl start",
-        "cards": "sleep (pid",
-        "2 cards": "use a runner",
+        "GPUs": "sleep (pid",
+        "2 GPUs": "use a runner",
         "program of version b": "correct the command",
         "model ./absent": "check its path",
     }

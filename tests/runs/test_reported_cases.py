@@ -77,6 +77,6 @@ def test_case_5_what_others_hold_is_recorded_and_a_refusal_is_no_oom(project, ad
     oom, refusal = ("gpu_oom", "startup"), ("bad_config", "startup", "weights")
     assert failures(run) == [(*oom, "kv_allocation"), (*oom, "profiling"), refusal], run
     assert run.cells[0]["memory"]["gpus"][0]["held_before_bytes"] == 1800 * MIB
-    assert "other programs on the card" in run.cells[0]["failure"]["advice"]
+    assert "other programs on the GPU" in run.cells[0]["failure"]["advice"]
     assert run.cells[1]["failure"]["requested_bytes"] == int(5.38 * 1024 * MIB)
     assert "--dtype half" in run.cells[2]["failure"]["advice"]

@@ -52,7 +52,7 @@ def test_a_slowdown_of_one_phase_fails_and_is_named(planted, version, words):
     cell = planted[1].cell(version)
     assert failed(cell) == {"speed"}, planted[1]
     assert words in speed(cell)[1]
-    assert f"{cell['extra_starts'] // 2} launches each" in speed(cell)[1]
+    assert f"{cell['extra_starts'] // 2} starts each" in speed(cell)[1]
 
 
 def test_a_little_slower_or_slow_once_passes(planted):
@@ -112,7 +112,7 @@ def test_a_slow_first_launch_of_the_baseline_hides_no_slowdown(project):
 
 def test_the_order_alternates_and_repeats_share_their_extra_starts(project):
     run = pair(project, "--token-delay 0.05", repeat=2)
-    assert speed(run.cell("new"))[1].startswith("in 2 of 2 trials"), run
+    assert speed(run.cell("new"))[1].startswith("in 2 of 2 repeats"), run
     order = started(project)
     assert order[:9] == ["old", "old", "new", "new", "old", "new", "old", "old", "new"]
     assert len(order) == 4 + run.cell("new")["extra_starts"]
@@ -172,7 +172,7 @@ def test_a_stored_baseline_is_not_started_again(project):
     project.program = AS_IF_ALONE
     project.run("--out", "stored", versions=["old"], args="--token-delay 0.01", concurrency=4, workload=SHORT)
     run = pair(project, "--token-delay 0.1", "--baseline", "stored")
-    assert "launches against 1)" in speed(run.cell("new"))[1], run
+    assert "starts against 1)" in speed(run.cell("new"))[1], run
     assert (run.code, started(project).count("old")) == (1, 1)
 
 
@@ -210,7 +210,7 @@ def test_bisect_follows_a_slowdown(project):
     project.write(versions=[1, 2, 3, 4], overrides=slow, concurrency=4, workload=SHORT, limits=CONFIRMING)
     found = project.hotfire("bisect", "matrix.yaml", "--certain", "--json").json
     assert (found["first_bad"], found["check"]) == ("3", "speed")
-    assert "launches each" in found["message"]
+    assert "starts each" in found["message"]
 
 
 @pytest.mark.long

@@ -40,6 +40,6 @@ def test_a_comparison_that_was_skipped_passes_only_for_the_baseline():
 
 
 def test_with_repeat_any_trial_may_show_it():
-    check = CheckResult(Verdict.FAIL, "in 2 of 2 trials", causes=(Cause.GPU_OOM, Cause.CRASH))
+    check = CheckResult(Verdict.FAIL, "in 2 of 2 repeats", causes=(Cause.GPU_OOM, Cause.CRASH))
     repeated = replace(OUT_OF_MEMORY, checks={"alive": check})
     assert [Sought((cause,)).judge(repeated).verdict for cause in ("crash", "hang")] == ["fail", "unknown"]

@@ -50,20 +50,20 @@ def describe_environment(cell: Cell, prepared: Prepared, command: Command, port:
 
 def other_hardware(record: Record, cell: Cell, runner: Runner) -> str | None:
     """How a stored record's hardware differs from what the cell would get here."""
-    cards, environment = record.memory.gpus, record.environment
+    gpus, environment = record.memory.gpus, record.environment
     if not (cell.backend.can_be_measured or record.cell.backend.can_be_measured):
         return None
-    if len(cards) != cell.gpus:
-        return f"it ran on other hardware ({len(cards)} cards)"
-    if not cards:
+    if len(gpus) != cell.gpus:
+        return f"it ran on other hardware ({len(gpus)} GPUs)"
+    if not gpus:
         same = (environment.cpu, environment.cpu_count) == processor()
         return None if same else f"it ran on other hardware ({environment.cpu}, {environment.cpu_count} cores)"
     try:
-        here = suitable_gpus(runner, cell.gpus, cell.least_gpu_bytes).get(cards[0].name, [])
+        here = suitable_gpus(runner, cell.gpus, cell.least_gpu_bytes).get(gpus[0].name, [])
     except RunnerError:
         return None  # Nothing could run here; a cell that tries will say what is missing.
     sizes = {memory.total_bytes if (memory := gpu.memory()) else None for gpu in here}
-    return None if cards[0].total_bytes in sizes else f"it ran on other hardware ({cards[0].name})"
+    return None if gpus[0].total_bytes in sizes else f"it ran on other hardware ({gpus[0].name})"
 
 
 def ran_on_this_host(record: Record, cell: Cell, runner: Runner) -> bool:

@@ -1,4 +1,4 @@
-"""Under ballast, tells an engine that budgets from the card's total what the smaller card would give it."""
+"""Under ballast, tells an engine that budgets from the GPU's total what the smaller GPU would give it."""
 
 from hotfire.common.command_line import CommandLine
 from hotfire.common.errors import RunnerError
@@ -6,7 +6,7 @@ from hotfire.common.units import MIB
 from hotfire.engines.profile import GpuBudget
 from hotfire.matrix.command import GivenFlags
 
-# What a CUDA context takes on a large card, with some to spare, and the least that it takes on any.
+# What a CUDA context takes on a large GPU, with some to spare, and the least that it takes on any.
 _CONTEXT_BYTES = 640 * MIB
 _LEAST_CONTEXT_BYTES = 256 * MIB
 
@@ -14,7 +14,7 @@ _LEAST_CONTEXT_BYTES = 256 * MIB
 def fit_to_ballast(
     words: list[str], budget: GpuBudget, flags: GivenFlags, total_bytes: int, ballast_bytes: int
 ) -> list[str]:
-    """The command for the smaller card. `total_bytes` is the card as CUDA sees it, without the driver's reserve."""
+    """The command for the smaller GPU. `total_bytes` is the GPU as CUDA sees it, without the driver's reserve."""
     if not ballast_bytes:
         return words
     small_bytes = total_bytes - ballast_bytes
@@ -33,7 +33,7 @@ def fit_to_ballast(
     allowed_bytes = fraction * small_bytes
     if budget.basis == "total_used":
         allowed_bytes += ballast_bytes
-    # vLLM refuses a budget over what its context leaves free. A real small card has a smaller context.
+    # vLLM refuses a budget over what its context leaves free. A real small GPU has a smaller context.
     elif allowed_bytes <= small_bytes - _LEAST_CONTEXT_BYTES:
         allowed_bytes = min(allowed_bytes, max(0, small_bytes - _CONTEXT_BYTES))
     return _with_flag(words, budget.flag, f"{allowed_bytes / total_bytes:.4f}")

@@ -88,7 +88,7 @@ class Engine:
     # Of the cell that is on the engine now.
     memory: MemoryWatch
     launched_at: float = field(default_factory=time.monotonic)
-    cards: list[GpuWatch] = field(default_factory=list)
+    gpus: list[GpuWatch] = field(default_factory=list)
     ballast: Ballast = field(default_factory=Ballast)
     cap_bytes: int = 0
     # Each file of the user's prompts that it was sent, and how many requests.

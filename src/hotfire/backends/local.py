@@ -11,7 +11,7 @@ import psutil
 
 from hotfire.backends.environment import describe_environment
 from hotfire.backends.gpu_budget import fit_to_ballast
-from hotfire.backends.interface import Backend, GpuModel, Engine, Handle, StartRequest
+from hotfire.backends.interface import Backend, Engine, GpuModel, Handle, StartRequest
 from hotfire.backends.log import EngineLog
 from hotfire.backends.watch.memory import GpuWatch, MemoryWatch, watch_gpus
 from hotfire.common import interruption
@@ -64,14 +64,14 @@ class LocalBackend(Backend):
             leased = stack.enter_context(_lease_gpus(request))
             request.say(Activity.START, "")
             ballast = stack.enter_context(hold_ballast(leased, cell.settings.simulate_card_size))
-            cards = watch_gpus(leased.gpus, ballast.bytes_by_uuid)
-            for card in cards:
-                stack.callback(card.errors.close)
+            gpus = watch_gpus(leased.gpus, ballast.bytes_by_uuid)
+            for gpu in gpus:
+                stack.callback(gpu.errors.close)
             if uses_cache(cell):
                 prepared.command.cache.mkdir(parents=True, exist_ok=True)
 
             port = prepared.command.chosen_port or self.usual_port(cell)
-            command = _command(cell, prepared, port, cards)
+            command = _command(cell, prepared, port, gpus)
             invocation = Invocation(
                 words=command.words,
                 env=command.env,
@@ -83,7 +83,7 @@ class LocalBackend(Backend):
                 log=request.open_log(),
             )
             api_key = prepared.command.api_key(self.inherited_variables() | command.env)
-            memory = MemoryWatch(cards)
+            memory = MemoryWatch(gpus)
             stack.callback(memory.stop)
 
             launched_at = time.monotonic()
@@ -96,7 +96,7 @@ class LocalBackend(Backend):
                     environment=describe_environment(cell, prepared, command, port, request.runner),
                     memory=memory,
                     launched_at=launched_at,
-                    cards=cards,
+                    gpus=gpus,
                     ballast=ballast,
                     cap_bytes=invocation.cap_bytes,
                 )
@@ -105,7 +105,7 @@ class LocalBackend(Backend):
                 yield engine
                 request.say(Activity.STOP, "")
                 engine.memory.mark("stop")
-            handle.notes += _await_release(cards)
+            handle.notes += _await_release(gpus)
 
 
 def uses_cache(cell: Cell) -> bool:
@@ -132,32 +132,32 @@ def _lease_gpus(request: StartRequest) -> AbstractContextManager[Lease]:
     return lease(request.runner, need, lambda awaited: request.say(Activity.LEASE, awaited))
 
 
-def _command(cell: Cell, prepared: Prepared, port: int, cards: list[GpuWatch]) -> Command:
+def _command(cell: Cell, prepared: Prepared, port: int, gpus: list[GpuWatch]) -> Command:
     template, weights = prepared.command, Path(prepared.weights.path) if prepared.weights.path else None
     words, env = template.filled(port=port, weights=weights, revision=None if weights else prepared.weights.revision)
-    if cards and (before := cards[0].before):
-        total_bytes = before.total_bytes - cards[0].device.reserved_bytes()
-        words = fit_to_ballast(words, cell.profile.card_budget, template.given, total_bytes, cards[0].ballast_bytes)
+    if gpus and (before := gpus[0].before):
+        total_bytes = before.total_bytes - gpus[0].device.reserved_bytes()
+        words = fit_to_ballast(words, cell.profile.card_budget, template.given, total_bytes, gpus[0].ballast_bytes)
     return Command(words, env)
 
 
-def _await_release(cards: list[GpuWatch]) -> list[str]:
-    """Waits until the cards' memory is back, and gives a note for each card where it is not.
+def _await_release(gpus: list[GpuWatch]) -> list[str]:
+    """Waits until the GPUs' memory is back, and gives a note for each GPU where it is not.
 
-    The next cell on these cards measures from what it finds there.
+    The next cell on these GPUs measures from what it finds there.
     """
     deadline = time.monotonic() + _RELEASE_PATIENCE_S
-    own = [card for card in cards if not card.device.shares_host_memory and not card.others.found]
+    own = [gpu for gpu in gpus if not gpu.device.shares_host_memory and not gpu.others.found]
     while not interruption.requested.is_set():
-        changes = {card: card.change_bytes() or 0 for card in own}
+        changes = {gpu: gpu.change_bytes() or 0 for gpu in own}
         held = [
-            f"GPU {card.device.index} still had {format_size(change)} more in use after the engine was gone"
-            for card, change in changes.items()
+            f"GPU {gpu.device.index} still had {format_size(change)} more in use after the engine was gone"
+            for gpu, change in changes.items()
             if change > _RELEASED_BYTES
         ]
         if not held or time.monotonic() > deadline:
-            for card, change in changes.items():
-                card.others.look_after_the_engine(change)
+            for gpu, change in changes.items():
+                gpu.others.look_after_the_engine(change)
             return held
         time.sleep(0.02)
     return []

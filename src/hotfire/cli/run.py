@@ -11,7 +11,7 @@ from hotfire.common.errors import UserError
 @options.matrix_options
 @options.out_option("hotfire-results")
 @click.option(
-    "-n", "workers", default="1", metavar="N", help="Cells to run at once, or auto for as many as the cards allow."
+    "-n", "workers", default="1", metavar="N", help="Cells to run at once, or auto for as many as the GPUs allow."
 )
 @click.option("-k", "keyword", metavar="EXPR", help="Only the checks and cells that match, as in pytest.")
 @options.checks_option

@@ -33,7 +33,7 @@ _TAIL = """
 # More that you may want. hotfire plan hotfire.yaml shows what any change does.
 # repeat: 3                      # for a failure that comes and goes
 # memory: 64GiB                  # a cap on host memory, as in production
-# min_card_size: 40GB            # run only on such cards
+# min_card_size: 40GB            # run only on such GPUs
 # params: {seqs: [64, 256]}      # one more axis; use it as {seqs} in any value
 # overrides:                     # flags that only some versions have
 #   - {when: {version: ">=0.11"}, args: --a-new-flag}

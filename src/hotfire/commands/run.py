@@ -23,7 +23,7 @@ class RunOptions:
     policy: Policy
     checks: Sequence[Path]
     keyword: str | None
-    # None is as many as the cards allow.
+    # None is as many as the GPUs allow.
     workers: int | None
     resume: bool
     baseline: Path | None

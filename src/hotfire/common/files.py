@@ -14,7 +14,7 @@ import platformdirs
 
 from hotfire.common.errors import RunnerError
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 
 
 def bundled(name: str) -> Path:

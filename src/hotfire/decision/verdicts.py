@@ -113,7 +113,7 @@ def _check_result(name: str, trials: list[_Judged], policy: Policy) -> CheckResu
     first = deciding[0][0]
     message = "; ".join(dict.fromkeys(o.message for judged, o in deciding if judged is first and o.message))
     if len(trials) > 1 and verdict in (Verdict.FAIL, Verdict.UNKNOWN):
-        message = f"in {len({judged.trial.number for judged, _ in deciding})} of {len(trials)} trials: {message}"
+        message = f"in {len({judged.trial.number for judged, _ in deciding})} of {len(trials)} repeats: {message}"
     skip_reasons = [outcome.message for _, outcome in parts if outcome.excused]
     names = dict.fromkeys(part_of(outcome.subject) for _, outcome in deciding)
     is_own_and_bad = name not in FIRST_CHECKS and verdict in (Verdict.FAIL, Verdict.UNKNOWN)

@@ -123,15 +123,15 @@ class _Service:
                 for name, child in node.entries.items():
                     self._take(f"{key}.{name}", child)
             case "gpus" | "deploy.resources.reservations.devices":
-                counts = list(map(self._cards, node.items))
-                container.cards = ALL_GPUS if ALL_GPUS in counts else sum(counts)
+                counts = list(map(self._gpus, node.items))
+                container.gpus = ALL_GPUS if ALL_GPUS in counts else sum(counts)
             case "build":
                 container.is_built = True
             case "tmpfs":
                 for item in node.items:
                     add_tmpfs(container, self._text(item))
             case "runtime" if self._text(node) == "nvidia":
-                container.cards = container.cards or ALL_GPUS
+                container.gpus = container.gpus or ALL_GPUS
             case "runtime":
                 note_accelerator(container, self._text(node))
                 container.left_out.append(key)
@@ -217,7 +217,7 @@ class _Service:
         else:
             self._container.lacks_volume(target, f"the {kind[:-1]} {name}")
 
-    def _cards(self, node: Node) -> int:
+    def _gpus(self, node: Node) -> int:
         note_accelerator(self._container, self._field(node, "driver"))
         if ids := node.entries.get("device_ids"):
             named = ",".join(map(self._text, ids.items)).split(",")

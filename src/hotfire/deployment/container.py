@@ -66,8 +66,8 @@ class Container:
     outside_in_image: dict[str, Outside] = field(default_factory=dict)
     # The other files that it was read from, or would be if they were there.
     files: list[Path] = field(default_factory=list)
-    cards: int = 0
-    # What it gets in place of a whole card, and the memory of that if it is known.
+    gpus: int = 0
+    # What it gets in place of a whole GPU, and the memory of that if it is known.
     slice: str | None = None
     slice_bytes: int | None = None
     # What it asks for that is a GPU or the like, and not NVIDIA's.

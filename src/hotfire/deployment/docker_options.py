@@ -21,18 +21,18 @@ def docker_size(text: str) -> int:
 
 def count_gpus(text: str) -> int:
     if not re.fullmatch(r"all|-1|\d{1,4}", word := text.strip().lower()):
-        raise ValueError(f"{text!r} is not a number of cards; write all, or a number like 2")
+        raise ValueError(f"{text!r} is not a number of GPUs; write all, or a number like 2")
     return ALL_GPUS if word == "all" else int(word)
 
 
 def add_device(container: Container, device: str) -> None:
     if device.startswith("nvidia.com/gpu="):
-        container.cards = ALL_GPUS if device.endswith("=all") else max(container.cards, 0) + 1
+        container.gpus = ALL_GPUS if device.endswith("=all") else max(container.gpus, 0) + 1
         note_slice(container, device.partition("=")[2])
         return
     source = device.partition(":")[0]
     if re.fullmatch(r"/dev/(nvidia\d+|dxg)", source):
-        container.cards = max(container.cards, 0) + 1
+        container.gpus = max(container.gpus, 0) + 1
         return
     note_accelerator(container, source)
     container.left_out.append(f"the device {source}")
@@ -44,9 +44,9 @@ def note_accelerator(container: Container, name: str) -> None:
         container.other_accelerator = container.other_accelerator or name
 
 
-def note_slice(container: Container, cards: str) -> None:
-    """Notes a MIG instance among these names of cards."""
-    if instance := re.search(r"MIG-[\w/-]+|\b\d+:\d+\b", cards):
+def note_slice(container: Container, gpus: str) -> None:
+    """Notes a MIG instance among these names of GPUs."""
+    if instance := re.search(r"MIG-[\w/-]+|\b\d+:\d+\b", gpus):
         container.slice = f"the MIG instance {instance[0]}"
 
 

@@ -145,10 +145,10 @@ class _Run:
             case "ulimit":
                 container.ulimits[key] = rest
             case "gpus":
-                container.cards = _cards(value.strip("\"'"))
+                container.gpus = _gpus(value.strip("\"'"))
                 note_slice(container, value)
             case "runtime" if value == "nvidia":
-                container.cards = container.cards or ALL_GPUS
+                container.gpus = container.gpus or ALL_GPUS
             case "device":
                 add_device(container, value)
             case _:
@@ -177,7 +177,7 @@ class _Run:
             add_tmpfs(self._container, f"{target}:size={parts.get('tmpfs-size', '')}")
 
 
-def _cards(request: str) -> int:
+def _gpus(request: str) -> int:
     if devices := re.search(r"device=((?:[^,=]+(?:,|$))+)", request):
         return ALL_GPUS if devices[1] == "all" else len(devices[1].strip(",").split(","))
     count = re.search(r"(?:^|count=)([^,=]+)(,|$)", request)

@@ -1,4 +1,4 @@
-"""Tells which engine a container runs, and takes its command apart: launcher, model, cards and the other flags."""
+"""Tells which engine a container runs, and takes its command apart: launcher, model, GPUs and the other flags."""
 
 import functools
 import math
@@ -116,15 +116,15 @@ def _needs_a_gpu(container: Container, habits: Habits, flags: CommandLine) -> bo
 
 
 def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Mapping[str, str]) -> int:
-    """The cards that the engine uses. Its choice among the host's cards is left out: hotfire leases them."""
-    given = container.cards
+    """The GPUs that the engine uses. Its choice among the host's GPUs is left out: hotfire leases them."""
+    given = container.gpus
     if not given and _needs_a_gpu(container, habits, flags):
-        # Where nvidia is Docker's default runtime, a container gets the cards without asking.
+        # Where nvidia is Docker's default runtime, a container gets the GPUs without asking.
         given = ALL_GPUS
     for name in reversed(_VISIBLE_GPUS):
         if (visible := flags.env.pop(name, None)) is not None:
             note_slice(container, visible)
-            container.left_out.append(f"{name}, since hotfire chooses the cards")
+            container.left_out.append(f"{name}, since hotfire chooses the GPUs")
             count = ALL_GPUS if visible == "all" else len(re.findall(r"[^,]+", re.sub("none|void|-1", "", visible)))
             given = count if given <= 0 or (name.startswith("CUDA") and 0 < count < given) else given
     groups = habits.parallel[:-1] if habits.shares_ranks in flags.words else habits.parallel
@@ -132,12 +132,12 @@ def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Ma
     sizes = [int(value) for value in values if value.isdecimal() and len(value) < 5]
     used = math.prod(sizes) if sizes else habits.parallel_default
     if not used and given == ALL_GPUS and flags.get(["--sharded", "SHARDED"]) == "true":
-        container.left_out.append("its request for all cards; set gpus if that is more than two")
+        container.left_out.append("its request for all GPUs; set gpus if that is more than two")
         used = 2
     if used and 0 < given < used:
         raise ValueError(f"its parallel sizes need {used} GPUs and it is given {given}, so {SEVERAL_NODES}")
     if given and used and given > used:
-        container.left_out.append(f"{given - used} of its {given} cards, which it would not use")
+        container.left_out.append(f"{given - used} of its {given} GPUs, which it would not use")
     if given == ALL_GPUS and not used:
-        container.left_out.append("its request for all cards; set gpus if that is more than one")
+        container.left_out.append("its request for all GPUs; set gpus if that is more than one")
     return (used or abs(given)) if given else 0

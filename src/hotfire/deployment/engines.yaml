@@ -2,7 +2,7 @@
 #   launcher, image, signs: what tells the engine, from the surest to the least sure.
 #   model: where its model is named. `positional` engines also take it as the first word after the launcher.
 #   hub_model: names a file on the hub, which hotfire downloads itself, unless one of `own_download` is there too.
-#   parallel: the sizes whose product is the number of cards that it uses. Without any, it uses all that it gets.
+#   parallel: the sizes whose product is the number of GPUs that it uses. Without any, it uses all that it gets.
 #   caches: where it keeps what it downloads. hotfire mounts its own cache.
 #   needs_gpu: its usual build runs only on a GPU. gpu_layers: what says how much of the model goes to one.
 vllm:

@@ -23,7 +23,7 @@ RENDER = (
 _SCALES: dict[str, float] = {"": 1, "m": 1e-3, **{unit: 1000**power for power, unit in enumerate("kMGT", 1)}}
 _SCALES |= {f"{unit}i": 1024**power for power, unit in enumerate("KMGT", 1)}
 _WHOLE_OR_SLICED = re.compile(r"^nvidia\.com/(v?gpu($|\.)|mig-)|^volcano\.sh/vgpu-number$")
-# The resources that give a part of a card's memory, by how they end, with the bytes in their unit.
+# The resources that give a part of a GPU's memory, by how they end, with the bytes in their unit.
 _GPU_MEMORY = {"/gpumem": MIB, "/vgpu-memory": MIB, "/gpu-mem": GIB}
 _SHARE_OF_A_GPU = re.compile(r"/(gpumem-percentage|vgpu-memory-percentage|gpu-memory-ratio)$")
 _TAKEN = ("name", "image", "command", "args", "env", "envFrom", "resources", "volumeMounts", "workingDir")
@@ -173,7 +173,7 @@ class _PodReader:
         for name, node in (requests | limits).items():
             note_accelerator(container, name)
             if _WHOLE_OR_SLICED.search(name):
-                container.cards += int(_quantity(text_of(node)))
+                container.gpus += int(_quantity(text_of(node)))
                 self._take_mig(name)
             elif unit := next((size for ending, size in _GPU_MEMORY.items() if name.endswith(ending)), None):
                 container.slice, container.slice_bytes = name, int(_quantity(text_of(node)) * unit)
@@ -189,10 +189,10 @@ class _PodReader:
         for key in ("nodeSelector", "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution"):
             for label in _at(self._pod, key).scalars():
                 self._take_mig(str(label.value))
-        # Only the cluster knows what a claim holds. A runtime class gives it the node's cards.
+        # Only the cluster knows what a claim holds. A runtime class gives it the node's GPUs.
         asks_otherwise = _at(self._node, "resources.claims").items or _text(self._pod, "runtimeClassName") == "nvidia"
-        if not container.cards and (asks_otherwise or container.slice):
-            container.cards = ALL_GPUS
+        if not container.gpus and (asks_otherwise or container.slice):
+            container.gpus = ALL_GPUS
 
     def _take_mig(self, name: str) -> None:
         if profile := re.search(r"\b\dg\.(\d{1,4})gb\b", name):

@@ -55,7 +55,7 @@ def _containers(path: Path, tree: Tree) -> list[Container]:
         return read_compose(documents[0], path, tree)
     if _is_vllm_config(first):
         words = [word for flag in words_of_config(documents[0]) for word in flag]
-        return [Container("vllm", documents[0].place, command=words, cards=ALL_GPUS)]
+        return [Container("vllm", documents[0].place, command=words, gpus=ALL_GPUS)]
     if "include" in first:
         raise UserError(f"{source}: includes its services; give the output of docker compose config in its place")
     if any(node.entries for node in first.values()):
@@ -79,7 +79,7 @@ def _choose(containers: list[Container], service: str | None, source: str) -> Co
     if not containers:
         raise UserError(f"{source}: describes no server; {_KINDS}")
     # An engine's image is as sure a sign as its launcher, unless it is there to run something else.
-    signs = [min(recognise(each)[0], 2) or int(bool(each.cards)) for each in containers]
+    signs = [min(recognise(each)[0], 2) or int(bool(each.gpus)) for each in containers]
     ranks = [(bool(sign) and _serves(each), sign, _serves(each)) for each, sign in zip(containers, signs, strict=True)]
     best = [each for each, rank in zip(containers, ranks, strict=True) if rank == max(ranks)]
     if best[1:]:

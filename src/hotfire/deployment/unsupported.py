@@ -22,9 +22,7 @@ _GENERATES_NOTHING = re.compile(
     r"|--(embeddings?|rerank(ing)?)(?![\w-])|\bLLAMA_ARG_(EMBEDDINGS|RERANKING)=(?i:1|true|on)"
     r"|text-embeddings-inference|trtllm-serve embeddings"
 )
-_BUILT_FOR_OTHER_GPUS = re.compile(
-    r"\b(rocm|vulkan|gaudi|neuronx?|ascend|musa|sycl|xpu|tpu|hpu|server-intel)(?![a-z])"
-)
+_BUILT_FOR_OTHER_GPUS = re.compile(r"\b(rocm|vulkan|gaudi|neuronx?|ascend|musa|sycl|xpu|tpu|hpu|server-intel)(?![a-z])")
 
 
 def _as_a_line(container: Container, config: Mapping[str, str]) -> str:
@@ -52,9 +50,9 @@ def why_unsupported(container: Container, config: Mapping[str, str]) -> str | No
         return SEVERAL_NODES
     if sign := _GENERATES_NOTHING.search(line):
         return f"it serves embeddings or reranking ({sign[0]}), and hotfire can only load a server that generates text"
-    # Vulkan also runs on NVIDIA's cards, and a host with those may pass /dev/dri as well.
+    # Vulkan also runs on NVIDIA's GPUs, and a host with those may pass /dev/dri as well.
     build = _BUILT_FOR_OTHER_GPUS.search((container.image or "").lower())
     other = container.other_accelerator or (build and f"a build for {build[0]}")
-    if other and not (container.cards and other.startswith(("/dev/dri", "a build for vulkan"))):
+    if other and not (container.gpus and other.startswith(("/dev/dri", "a build for vulkan"))):
         return f"it uses an accelerator that is not NVIDIA's ({other}), and hotfire leases only those; {_AT_A_URL}"
     return None

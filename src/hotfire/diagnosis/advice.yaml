@@ -18,9 +18,9 @@ messages:
   - line: 'base 10: ''(GPU|MIG)-'
     text: This version takes only indexes in CUDA_VISIBLE_DEVICES, and no UUIDs.
   - line: 'Buffer overflow when allocating memory for batch_'
-    text: FlashInfer's workspace is too small; the card is not full. Lower --max-num-seqs, or choose another attention back end.
+    text: FlashInfer's workspace is too small; the GPU is not full. Lower --max-num-seqs, or choose another attention back end.
   - line: 'backend is only supported on|backends are supported on|Head size \d+ is not supported'
-    text: This attention back end does not fit the card or the model. Choose another (--attention-backend, or VLLM_ATTENTION_BACKEND).
+    text: This attention back end does not fit the GPU or the model. Choose another (--attention-backend, or VLLM_ATTENTION_BACKEND).
   - line: 'increase the physical batch size|non-causal attention requires n_ubatch'
     text: Raise -ub and -b to the length of the longest input.
   - line: '(illegal|invalid) split file|failed to load GGUF split'
@@ -38,7 +38,7 @@ messages:
   - line: 'nvls\.cc.*failure'
     text: NVLink SHARP could not be set up. Set NCCL_NVLS_ENABLE=0, or restart nvidia-fabricmanager.
   - line: 'is not defined for option .gpu-name'
-    text: Triton's own ptxas is older than this card. Set TRITON_PTXAS_PATH to the ptxas of a newer CUDA toolkit.
+    text: Triton's own ptxas is older than this GPU. Set TRITON_PTXAS_PATH to the ptxas of a newer CUDA toolkit.
   - line: 'hash of the compiled graph|vLLM failed to compile the model'
     text: Its compile cache may be stale. Remove ~/.cache/vllm/torch_compile_cache, or set VLLM_DISABLE_COMPILE_CACHE=1.
   - line: 'CAS service error'
@@ -52,7 +52,7 @@ messages:
   - line: 'RayChannelTimeoutError'
     text: A Ray worker did not answer in time. If it is only slow, raise RAY_CGRAPH_get_timeout.
   - line: 'does not support float16'
-    text: Use --dtype bfloat16, or on a card without it float32.
+    text: Use --dtype bfloat16, or on a GPU without it float32.
   - line: 'Not enough space for mamba cache'
     text: Lower --max-running-requests, or raise --max-mamba-cache-size.
   - line: 'num_max_dispatch_tokens_per_rank'
@@ -79,8 +79,8 @@ messages:
   # The runner
   - line: 'NVML: Unknown Error|NVMLError_Unknown'
     text: >-
-      The container has lost its cards, as happens on systemctl daemon-reload. Restart it. To prevent that, give it the
-      cards by CDI (gpu_access: cdi), or switch Docker to the cgroupfs driver.
+      The container has lost its GPUs, as happens on systemctl daemon-reload. Restart it. To prevent that, give it the
+      GPUs by CDI (gpu_access: cdi), or switch Docker to the cgroupfs driver.
   - line: 'Driver/library version mismatch'
     text: The NVIDIA driver was upgraded, and the old kernel module is still loaded. Reboot the host.
   - line: 'lib(cuda|nvidia-ml)\.so\.1'
@@ -93,7 +93,7 @@ messages:
       groups, and check HIP_VISIBLE_DEVICES and rocminfo.
   - line: 'ErrorIncompatibleDriver|ERROR_INCOMPATIBLE_DRIVER'
     text: >-
-      No Vulkan driver was found. Install the card's (such as mesa-vulkan-drivers), and check it with vulkaninfo.
+      No Vulkan driver was found. Install the GPU's (such as mesa-vulkan-drivers), and check it with vulkaninfo.
       In a container, NVIDIA_DRIVER_CAPABILITIES has to include graphics.
   - line: 'CUDA (driver initialization failed|unknown error - this may)'
     text: CUDA cannot start on this host. Check the driver with nvidia-smi, and reload the nvidia_uvm module or reboot.
@@ -160,13 +160,13 @@ messages:
   - line: 'No enough cache entries'
     text: In this version cache_max_entry_count counts sequences. Raise it to at least max_batch_size.
   - line: 'memory capacity is unbalanced'
-    text: One card has much less free than the others. Stop the other processes on it (nvidia-smi lists them), or use cards of one size.
+    text: One GPU has much less free than the others. Stop the other processes on it (nvidia-smi lists them), or use GPUs of one size.
   - line: 'on startup is less than desired GPU memory'
-    text: Lower --gpu-memory-utilization, or stop the other programs on the card (nvidia-smi lists their processes).
+    text: Lower --gpu-memory-utilization, or stop the other programs on the GPU (nvidia-smi lists their processes).
   - line: 'Error in memory profiling'
-    text: Another process took or freed memory on the card while the engine measured it. Give it the card alone, or start engines one by one.
+    text: Another process took or freed memory on the GPU while the engine measured it. Give it the GPU alone, or start engines one by one.
   - line: 'busy or unavailable'
-    text: Another process has the card in exclusive mode. Stop it, or run sudo nvidia-smi -c DEFAULT.
+    text: Another process has the GPU in exclusive mode. Stop it, or run sudo nvidia-smi -c DEFAULT.
   - line: 'alloc_req_slots runs out of memory'
     text: Lower --max-running-requests.
   - line: 'warming up sampler'
@@ -194,30 +194,30 @@ messages:
       Something sent it SIGKILL, and the log does not say what. If dmesg or docker inspect (OOMKilled) shows the kernel's OOM
       killer, give it more host memory (RAM), or lower what it keeps there, such as swap space.
 
-  # The card and the driver
+  # The GPU and the driver
   - line: 'unsupported toolchain|driver on your system is too old|driver version is insufficient|cuda>=|not supported in the installed CUDA driver'
     text: The driver is too old for this build. Upgrade the driver, or use a build for an older CUDA.
   - line: 'forward compatibility|driver combination'
     text: >-
-      The image's cuda-compat libraries do not work with this card or driver. Upgrade the driver, or take
+      The image's cuda-compat libraries do not work with this GPU or driver. Upgrade the driver, or take
       /usr/local/cuda/compat out of the library path.
   - line: 'rocBLAS|Tensile|(HIP|ROCm) error: (invalid device function|no kernel)|hipErrorNoBinary|INVALID_ISA|find code object'
     text: >-
-      This ROCm build has no kernels for the card (rocminfo shows its gfx number). Build for it (GPU_TARGETS, PYTORCH_ROCM_ARCH),
+      This ROCm build has no kernels for the GPU (rocminfo shows its gfx number). Build for it (GPU_TARGETS, PYTORCH_ROCM_ARCH),
       or set HSA_OVERRIDE_GFX_VERSION to its nearest supported one. Hide an integrated GPU with HIP_VISIBLE_DEVICES.
   - line: 'no kernel image|invalid device function'
     engine: lmdeploy
-    text: This build has no kernels for the card. Build lmdeploy for its architecture, or try --backend pytorch.
+    text: This build has no kernels for the GPU. Build lmdeploy for its architecture, or try --backend pytorch.
   - line: 'no kernel image|NO_BINARY_FOR_GPU|invalid device function|kernel image is invalid|no device code compatible|not compatible with the current PyTorch|Unsupported gpu architecture|ARCH_MISMATCH'
     text: >-
-      This build has no kernels for the card's architecture. Use an image built for it (a new card needs a newer CUDA), or build
+      This build has no kernels for the GPU's architecture. Use an image built for it (a new GPU needs a newer CUDA), or build
       from source with TORCH_CUDA_ARCH_LIST or CMAKE_CUDA_ARCHITECTURES set to its compute capability. A ROCm build of llama.cpp
       says CUDA too; rebuild that with GPU_TARGETS.
   - line: 'is not supported for the current GPU|Min capability'
-    text: The card's compute capability is too low for this quantisation. Use a model in another one, such as GPTQ, or a newer card.
+    text: The GPU's compute capability is too low for this quantisation. Use a model in another one, such as GPTQ, or a newer GPU.
   - line: '(?i)bfloat16|bf16'
     cause: unsupported_gpu
-    text: This card has no bfloat16. Use float16 (--dtype half, or --dtype float16).
+    text: This GPU has no bfloat16. Use float16 (--dtype half, or --dtype float16).
   - line: '(?i)fp8'
     cause: unsupported_gpu
     text: >-
@@ -226,14 +226,14 @@ messages:
   - line: '(?i)flash.?att|\bFA ?\d'
     cause: unsupported_gpu
     text: >-
-      This FlashAttention needs a newer card (Ampere for version 2, Hopper for 3). Choose another attention back end, such as
+      This FlashAttention needs a newer GPU (Ampere for version 2, Hopper for 3). Choose another attention back end, such as
       triton or, in older versions, xformers; in TGI, set USE_FLASH_ATTENTION=false.
   - line: 'out of resource: shared memory'
     text: >-
-      A Triton kernel needs more on-chip memory than this card has; /dev/shm plays no part. Try another attention back end,
+      A Triton kernel needs more on-chip memory than this GPU has; /dev/shm plays no part. Try another attention back end,
       a smaller block size or num_stages, or another version.
   - line: 'engine plan file|Serialization assertion'
-    text: A TensorRT engine runs only on the version and the kind of card that built it. Rebuild it here.
+    text: A TensorRT engine runs only on the version and the kind of GPU that built it. Rebuild it here.
   - line: '16-bit storage|Vulkan 1\.\d required|Error(Feature|Extension)NotPresent|Shared memory size too small'
     text: This Vulkan device or its driver lacks a feature. Pick another device with GGML_VK_VISIBLE_DEVICES, or update the driver.
   - line: 'Compute pipeline creation failed for flash_attn'
@@ -248,7 +248,7 @@ messages:
     text: The Metal shaders do not build on this Mac. Update macOS or use another version; with no GPU layers (-ngl 0) it runs on the CPU.
   - line: '(?i)capability|\bsm.?\d|Ampere|Hopper|Blackwell|in this architecture'
     cause: unsupported_gpu
-    text: The card is older than this feature needs. Turn off the feature or quantisation that the evidence names, or use a newer card.
+    text: The GPU is older than this feature needs. Turn off the feature or quantisation that the evidence names, or use a newer GPU.
 
   # Settings
   - line: 'unrecognized arguments|No such option|unknown flag|unexpected argument|(invalid|unknown) (argument|parameter): '
@@ -270,9 +270,9 @@ messages:
   - line: 'divisible by (page|block)_size'
     text: Make the first setting that the evidence names a multiple of the second.
   - line: '(must be|is not|should be) divisible by|is not compatible with sharding|not aligned with the quantized weight'
-    text: The model cannot be split over this many cards. Change gpus, or the tensor-parallel size (--tp; in vLLM, -tp).
+    text: The model cannot be split over this many GPUs. Change gpus, or the tensor-parallel size (--tp; in vLLM, -tp).
   - line: 'number of available GPUs|number of required GPUs|GPUs are available, but|invalid device ordinal'
-    text: It asks for more cards than it can see. Lower the tensor-parallel size (--tp; in vLLM, -tp), or raise gpus and check CUDA_VISIBLE_DEVICES.
+    text: It asks for more GPUs than it can see. Lower the tensor-parallel size (--tp; in vLLM, -tp), or raise gpus and check CUDA_VISIBLE_DEVICES.
   - line: 'mpiSize == tp'
     text: The engine was built for another number of ranks. Start it with mpirun -n set to its tp times pp, or rebuild it.
   - line: 'custom code which must be executed|requires you to execute|trust_remote_code=True'
@@ -344,7 +344,7 @@ messages:
     text: One forward pass took longer than --watchdog-timeout. Raise that if kernels were being compiled; otherwise look for a rank that died.
   - line: 'Engine iteration timed out'
     text: >-
-      One step took longer than VLLM_ENGINE_ITERATION_TIMEOUT_S. Raise that if the engine is only slow; on several cards, try
+      One step took longer than VLLM_ENGINE_ITERATION_TIMEOUT_S. Raise that if the engine is only slow; on several GPUs, try
       --disable-custom-all-reduce.
   - line: 'RPC call to \w+ timed out'
     text: A worker did not answer. Look for one that died or a deadlock between ranks; if it is only slow, raise VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS, in versions that have it.
@@ -366,7 +366,7 @@ messages:
   - line: 'IpcGetMemHandle|peer access is not supported|custom_all_reduce'
     cause: crash
     text: >-
-      The cards cannot share memory directly. Try NCCL_P2P_DISABLE=1 and --disable-custom-all-reduce; on ROCm, check
+      The GPUs cannot share memory directly. Try NCCL_P2P_DISABLE=1 and --disable-custom-all-reduce; on ROCm, check
       HSA_ENABLE_IPC_MODE_LEGACY.
   - line: 'NCCL error.*unhandled (system|cuda) error|ncclSystemError|ncclUnhandledCudaError'
     text: This line does not say why NCCL failed; NCCL_DEBUG=INFO does. Check the container's shared memory (--shm-size or --ipc=host) first.
@@ -378,11 +378,11 @@ messages:
     text: macOS stopped GPU work that ran too long. Lower the batch (-ub; in Ollama, num_batch) or the context.
   - line: 'Memory access fault by GPU|HW Exception by GPU|HSA_STATUS_ERROR_(MEMORY_APERTURE|EXCEPTION|ILLEGAL)'
     text: >-
-      A ROCm kernel faulted. Check that HSA_OVERRIDE_GFX_VERSION, if it is set, fits the card; AMD_SERIALIZE_KERNEL=3 shows which
+      A ROCm kernel faulted. Check that HSA_OVERRIDE_GFX_VERSION, if it is set, fits the GPU; AMD_SERIALIZE_KERNEL=3 shows which
       kernel it was. If an earlier version works, hotfire bisect finds the first that does not.
   - line: 'illegal (memory access|address)|an illegal instruction was|misaligned address|device-side assert|unspecified launch failure|_STATUS_EXECUTION_FAILED|CUDA_ERROR_(ILLEGAL|LAUNCH|MISALIGNED)'
     text: >-
-      A kernel faulted, and that process cannot use the card again. CUDA_LAUNCH_BLOCKING=1 with CUDA graphs off shows which one.
+      A kernel faulted, and that process cannot use the GPU again. CUDA_LAUNCH_BLOCKING=1 with CUDA graphs off shows which one.
       If an earlier version works, hotfire bisect finds the first that does not.
   - line: 'Illegal instruction|SIGILL|signal: illegal instruction|with signal 4\b|trap invalid opcode'
     text: The build uses instructions that this CPU lacks, such as AVX2 or AVX-512. Use a build for this CPU, or compile it here.
@@ -406,12 +406,12 @@ messages:
     text: Raise OLLAMA_MAX_QUEUE, or send fewer requests at once.
 
 runner:
-  busy_gpu: Stop the other programs on the card (nvidia-smi lists them), or lower the engine's memory fraction.
-  busy_gpu_or_fraction: Lower the engine's memory fraction, or stop the other programs on the card (nvidia-smi lists them).
+  busy_gpu: Stop the other programs on the GPU (nvidia-smi lists them), or lower the engine's memory fraction.
+  busy_gpu_or_fraction: Lower the engine's memory fraction, or stop the other programs on the GPU (nvidia-smi lists them).
   host_limit: Give it more host memory, or turn off what it keeps there, such as a prompt cache or swap space.
   network: Check the runner's network and its proxy settings.
   no_gpu: Check the driver with nvidia-smi, and for containers the NVIDIA Container Toolkit and --gpus.
-  broken_gpu: The card has a hardware fault. Reset it or reboot, and if that comes back, have it replaced; dmesg has the Xid.
+  broken_gpu: The GPU has a hardware fault. Reset it or reboot, and if that comes back, have it replaced; dmesg has the Xid.
   disk: Free some disk space; hotfire clean --prune removes the images and environments that hotfire made.
   port: Stop the program that holds the port, which may be the same server already running, or use another port. In a matrix, {port} is a free one.
   install: The engine's installation lacks something. Repair the image or the packages, or check the command.
@@ -431,12 +431,12 @@ runner:
 # By cause, or `cause.step`, for an engine whose profile has nothing more exact. A cause that is not here gets `otherwise`.
 causes:
   gpu_oom: >-
-    Lower the share of the card that the engine reserves, so that more is left for work under load;
+    Lower the share of the GPU that the engine reserves, so that more is left for work under load;
     or lower its batch size or context length.
-  gpu_oom.weights: The weights alone do not fit. Use more GPUs, a larger card or a quantised model.
+  gpu_oom.weights: The weights alone do not fit. Use more GPUs, a larger GPU or a quantised model.
   host_oom: Give it more host memory, or turn off what it keeps there, such as a prompt cache or swap space.
   does_not_fit: >-
-    Raise the share of the card that the engine may reserve, shorten the context, or use more GPUs
+    Raise the share of the GPU that the engine may reserve, shorten the context, or use more GPUs
     or a quantised model.
   shared_memory: Give the container more shared memory (docker.shm_size, or --shm-size), or set docker.ipc to host.
   model_unavailable: >-

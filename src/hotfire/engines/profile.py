@@ -80,30 +80,30 @@ class ContextSize(Struct, frozen=True):
 
 
 class GpuBudget(Struct, frozen=True):
-    """How the engine sizes itself to a card, which decides whether ballast can stand in for a smaller one."""
+    """How the engine sizes itself to a GPU, which decides whether ballast can stand in for a smaller one."""
 
-    # `free`: from what is free. `total`: a fraction of the whole card for itself. `total_used`: a fraction of
-    # the whole card for everyone on it. `other`: in a way that ballast would falsify.
+    # `free`: from what is free. `total`: a fraction of the whole GPU for itself. `total_used`: a fraction of
+    # the whole GPU for everyone on it. `other`: in a way that ballast would falsify.
     basis: Literal["free", "total", "total_used", "other"] = "free"
     flag: str | None = None
     # None where the engine, left alone, takes what is free.
     default: float | None = None
-    # The defaults that the engine would choose on a card under `small_below`.
+    # The defaults that the engine would choose on a GPU under `small_below`.
     small_below: Bytes = 0
     small_defaults: dict[str, str] = {}
 
 
 class GpuSigns(Struct, frozen=True):
-    """What shows that a matrix with no `gpus` means to use a card. Without one, it would pass on the CPU."""
+    """What shows that a matrix with no `gpus` means to use a GPU. Without one, it would pass on the CPU."""
 
-    # The flags and variables that say how many layers go to a card. If one is given, it decides.
+    # The flags and variables that say how many layers go to a GPU. If one is given, it decides.
     layers_from: tuple[str, ...] = ()
     # Matches the image or the conda package of a build for GPUs.
     source: Pattern | None = None
 
 
 class Download(Struct, frozen=True):
-    """What of a hub repository the engine reads, or would fetch for itself while it holds the card."""
+    """What of a hub repository the engine reads, or would fetch for itself while it holds the GPU."""
 
     # The files to leave out, for an engine that fetches all the others. None leaves the choice to hotfire.
     skip: tuple[str, ...] | None = None
@@ -165,7 +165,7 @@ class Profile(Struct, frozen=True):
     fallbacks: tuple[Pattern, ...] = ()
     # The same, for lines that are no news in a cell without GPUs.
     cpu_fallbacks: tuple[Pattern, ...] = ()
-    # The same again, where nothing at all is left on the card.
+    # The same again, where nothing at all is left on the GPU.
     cpu_only: tuple[Pattern, ...] = ()
     # For `hotfire diagnose`, which is not told whose log it reads.
     signature: Pattern | None = None

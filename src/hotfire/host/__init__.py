@@ -1,1 +1,1 @@
-"""This machine: Docker, processes, cards and locks."""
+"""This machine: Docker, processes, GPUs and locks."""

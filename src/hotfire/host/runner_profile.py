@@ -17,11 +17,11 @@ from hotfire.common.typed_yaml.types import Bytes, Fraction
 
 class Runner(Struct, frozen=True):
     name: str
-    # These three route cells to runners in `hotfire plan --github`. A run counts the real cards.
+    # These three route cells to runners in `hotfire plan --github`. A run counts the real GPUs.
     labels: tuple[str, ...] = ()
     cards: int = 0
     card_size: Bytes | None = None
-    # Cards whose memory is the host's, as on a Jetson.
+    # GPUs whose memory is the host's, as on a Jetson.
     shared_memory: bool = False
     gpu_access: Literal["device_requests", "runtime", "cdi"] = "device_requests"
     busy_threshold: Fraction = 0.05
@@ -38,9 +38,9 @@ class Runner(Struct, frozen=True):
 
 
 def is_large_enough(size_bytes: int | None, least_bytes: int | None) -> bool:
-    """Whether a card counts as one of at least this size.
+    """Whether a GPU counts as one of at least this size.
 
-    A card shows a little less than it is sold as: an A40 of 48 GB has 45 GiB.
+    A GPU shows a little less than it is sold as: an A40 of 48 GB has 45 GiB.
     """
     return not least_bytes or (size_bytes or 0) >= least_bytes * 0.93
 
@@ -57,7 +57,7 @@ def load_runner(name: str) -> Runner:
     problems = Problems()
     documents = read_documents(path, problems)
     if len(documents) != 1 or not documents[0].entries:
-        raise UserError(f"{path}: a runner profile is one mapping, with keys such as labels and cards")
+        raise UserError(f"{path}: a runner profile is one mapping, with keys such as labels and GPUs")
     node = Node({"name": Node(path.stem, Place(str(path)))} | documents[0].entries, documents[0].place)
     runner = convert(node, Runner, "the runner", problems)
     problems.raise_if_any()

@@ -14,7 +14,7 @@ class PromptSizing(SharedFact[TokenRule], frozen=True):
 
 
 def adopt_agreements(cell: Cell, record: Record, board: Board) -> None:
-    """Makes the cells that are compared with a stored record use its prompts and its model of card."""
+    """Makes the cells that are compared with a stored record use its prompts and its model of GPU."""
     if load := record.load:
         board.once(PromptSizing(cell.reference_id), lambda: load.sized_by)
     if record.memory.gpus:

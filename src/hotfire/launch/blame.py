@@ -23,7 +23,7 @@ from hotfire.records.record import EXITS_WHEN_TOLD, Failure, Record, Suspicion
 
 # Double-bit ECC, failed row remapping, NVLink, fallen off the bus, uncontained ECC, and a dead GSP.
 _HARDWARE_XIDS = {48, 62, 64, 74, 79, 95, 119, 120}
-# Contained ECC, security, link and GSP errors. A card gets over some, so they count only if the trial failed.
+# Contained ECC, security, link and GSP errors. A GPU gets over some, so they count only if the trial failed.
 _SUSPECT_XIDS = {94, 110, 136, 140, *range(143, 151), 155, 158, 167, 169, 171, 172, 173}
 
 
@@ -48,9 +48,9 @@ def assign_blame(state: TrialState, record: Record) -> Record:
 
 
 def _hardware_error(state: TrialState, xids: set[int]) -> str | None:
-    for card in state.engine.cards:
-        if broken := xids.intersection(card.errors.xids):
-            return f"GPU {card.device.index} reported the hardware error Xid {min(broken)}; have the card checked"
+    for gpu in state.engine.gpus:
+        if broken := xids.intersection(gpu.errors.xids):
+            return f"GPU {gpu.device.index} reported the hardware error Xid {min(broken)}; have the GPU checked"
     return None
 
 
@@ -65,11 +65,11 @@ def _trouble_around(state: TrialState) -> str | None:
         return f"hotfire could not go on watching memory ({engine.memory.error!r}); please report this"
     if hardware := _hardware_error(state, _HARDWARE_XIDS):
         return hardware
-    for card in engine.cards:
-        if card.others.found:
-            return f"{card.others.found}; keep other programs off the runner's cards"
-        if card.was_unreadable and card.before:
-            return f"GPU {card.device.index} stopped answering during the trial; check it with nvidia-smi"
+    for gpu in engine.gpus:
+        if gpu.others.found:
+            return f"{gpu.others.found}; keep other programs off the runner's GPUs"
+        if gpu.was_unreadable and gpu.before:
+            return f"GPU {gpu.device.index} stopped answering during the test; check it with nvidia-smi"
     return None
 
 
@@ -94,7 +94,7 @@ class _Blaming:
         logged = self._scan.first_cause(failed=not record.outlived_load)
         if record.outlived_load and not (broken and logged and self._explains_broken_streams(logged)):
             logged = self._scan.despite_answers()
-        # A kill leaves nothing in the log but its consequences; a failure of the card before it still comes first.
+        # A kill leaves nothing in the log but its consequences; a failure of the GPU before it still comes first.
         if self._state.oom_kills and not (logged and logged.cause is Cause.GPU_OOM):
             return self._killed_for_memory()
         streamed = self._from_streams()
@@ -193,8 +193,8 @@ class _Blaming:
         """
         if trouble == "host_limit":
             return self._cap_is_the_users
-        cards = self._engine.cards
-        return trouble == "busy_gpu_or_fraction" and bool(cards) and all(card.was_empty for card in cards)
+        gpus = self._engine.gpus
+        return trouble == "busy_gpu_or_fraction" and bool(gpus) and all(gpu.was_empty for gpu in gpus)
 
     def _killed_for_memory(self) -> Blame:
         cap = format_size(self._engine.cap_bytes)

@@ -80,7 +80,7 @@ class Launch:
                 break
             record = end_phase(self.state, self.run_steps(steps, record), phase)
         if self._engine.ballast.was_dropped:
-            raise RunnerError("the memory held for simulate_card_size was lost during the trial; run the cell again")
+            raise RunnerError("the memory held for simulate_card_size was lost during the test; run the cell again")
         return record
 
     def run_steps(self, steps: Iterable[Step | None], record: Record) -> Record:

@@ -1,4 +1,4 @@
-"""Only a running Ollama can pull a model, so one is started for that, with no card, before any is leased."""
+"""Only a running Ollama can pull a model, so one is started for that, with no GPU, before any is leased."""
 
 import dataclasses
 from contextlib import suppress

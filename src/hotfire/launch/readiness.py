@@ -18,7 +18,7 @@ from hotfire.records.record import Probe
 from hotfire.sources.ollama_store import add_model
 
 _NOT_YET = (408, 425, 429, 502, 503, 504)
-# An engine that keeps giving the same wrong answer is up; waiting out the timeout would only waste the card.
+# An engine that keeps giving the same wrong answer is up; waiting out the timeout would only waste the GPU.
 _WRONG_ANSWERS = 3
 _SERVER_ERROR_PATIENCE_S = 5
 

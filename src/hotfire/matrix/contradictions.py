@@ -54,9 +54,9 @@ def _of_gpus(cell: Cell, stack: Stack) -> Found:
         yield "simulate_card_size", "simulate_card_size is set, but the cell has no GPU; add gpus: 1"
     if settings.simulate_card_size and cell.profile.card_budget.basis == "other":
         problem = (
-            f"{cell.title} sizes itself from the whole card, so filling a part of it would not act as a smaller one"
+            f"{cell.title} sizes itself from the whole GPU, so filling a part of it would not act as a smaller one"
         )
-        fix = "remove simulate_card_size and use a card of that size"
+        fix = "remove simulate_card_size and use a GPU of that size"
         if cell.deployed and (node := stack.node("simulate_card_size")) and node.place.source != cell.file:
             fix = "the deployment gets only a slice of a GPU, so start both versions on one and name them under url"
         yield "simulate_card_size", f"{problem}; {fix}"

@@ -26,7 +26,7 @@ from hotfire.engines.versions import shape_of
 from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.secrets import with_secrets
 
-# Ollama's switch for using every card, which it does not do in production unless it is told to.
+# Ollama's switch for using every GPU, which it does not do in production unless it is told to.
 _SPREADS = "OLLAMA_SCHED_SPREAD"
 _FLAVOURED = re.compile(
     r"(?P<before>(server|full|light)(-[a-z]{2,}\d*)*)(-b\d+)?"

@@ -104,7 +104,7 @@ def _given_flags(stack: Stack, values: dict[str, str]) -> dict[str, str]:
 
 
 def _default_gpus(profile: Profile, stack: Stack, values: dict[str, str]) -> int:
-    """The cards of a cell with no `gpus`. An engine that also runs on a CPU gets one if it is set up to use it."""
+    """The GPUs of a cell with no `gpus`. An engine that also runs on a CPU gets one if it is set up to use it."""
     signs = profile.gpu_signs
     if profile.gpus or signs is None:
         return profile.gpus

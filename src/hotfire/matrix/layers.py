@@ -61,7 +61,9 @@ def _read(key: str, nodes: tuple[Node, ...], used: tuple[tuple[str, str], ...], 
     filled = fill_node(functools.reduce(merge, nodes), values)
     unfilled = set(names_in(filled)) - set(values)
     if key not in _LAUNCH_KEYS and (late := unfilled & {"host", "port"}):
-        problems.add(filled.place, f"{key}: {{{min(late)}}} is chosen at launch; use it in command, args or env")
+        problems.add(
+            filled.place, f"{key}: {{{min(late)}}} is chosen when the engine starts; use it in command, args or env"
+        )
     if unfilled - set(BUILT_IN) and key not in _LAUNCH_KEYS:
         return None  # Already reported as an unknown placeholder.
     return _CONVERTERS[key](filled, problems)

@@ -52,7 +52,7 @@ def parse_images(text: str) -> Images:
 
 
 class GpuAmount(Struct, frozen=True):
-    """A size, or a share of the card."""
+    """A size, or a share of the GPU."""
 
     size_bytes: int | None = None
     share: float | None = None
@@ -65,7 +65,7 @@ def _parse_gpu_amount(text: str) -> GpuAmount:
     if not re.fullmatch(r"\s*([\d.]+\s*%|0?\.\d+)\s*", text):
         return GpuAmount(size_bytes=parse_size(text))
     if (share := parse_share(text)) > 1:
-        raise ValueError(f"{text} is more than the card; the most is 100%")
+        raise ValueError(f"{text} is more than the GPU; the most is 100%")
     return GpuAmount(share=share)
 
 

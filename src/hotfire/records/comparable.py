@@ -10,9 +10,9 @@ _FAR_MORE_STREAMS = 1.5
 
 def differing_conditions(record: Record, baseline: Record) -> str | None:
     """What the baseline had otherwise, as the end of a sentence."""
-    models = [{(card.name, card.total_bytes) for card in each.memory.gpus} for each in (record, baseline)]
+    models = [{(gpu.name, gpu.total_bytes) for gpu in each.memory.gpus} for each in (record, baseline)]
     if all(models) and models[0] != models[1]:
-        return "ran on another model of card"
+        return "ran on another model of GPU"
     one_file = record.cell.settings.workload.prompts == baseline.cell.settings.workload.prompts
     if one_file and all(prompts := [record.prompts_id, baseline.prompts_id]) and prompts[0] != prompts[1]:
         return "was sent other prompts, since their file has changed"

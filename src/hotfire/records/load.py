@@ -74,7 +74,7 @@ class Timing(Struct, frozen=True, kw_only=True):
     cold_first_token_s: float | None = None
     warm_first_token_s: float | None = None
     driver_was_bottleneck: bool = False
-    # Why a card slowed its clocks, by NVML.
+    # Why a GPU slowed its clocks, by NVML.
     throttled: str | None = None
     # The share of the host's CPUs that programs other than the engine and hotfire took.
     others_cpu_share: float = 0.0

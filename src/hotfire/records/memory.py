@@ -1,4 +1,4 @@
-"""Memory on the host and on each card, from before launch to after stop."""
+"""Memory on the host and on each GPU, from before launch to after stop."""
 
 from msgspec import Struct
 
@@ -27,7 +27,7 @@ class Host(Usage, frozen=True, kw_only=True):
 
 
 class GpuUsage(Usage, frozen=True, kw_only=True):
-    """One card's use, above what it held before launch."""
+    """One GPU's use, above what it held before launch."""
 
     uuid: str
     name: str
@@ -38,13 +38,13 @@ class GpuUsage(Usage, frozen=True, kw_only=True):
     strangers_bytes: int = 0
     least_free_bytes: int | None = None
     shares_host_memory: bool = False
-    # On such a card, whether the engine was among its processes. None if the driver lists none.
+    # On such a GPU, whether the engine was among its processes. None if the driver lists none.
     engine_is_listed: bool | None = None
     xids: tuple[int, ...] = ()
 
     @property
     def size_bytes(self) -> int | None:
-        """The card as the engine had it: less any ballast."""
+        """The GPU as the engine had it: less any ballast."""
         return None if self.total_bytes is None else self.total_bytes - self.ballast_bytes
 
 

@@ -151,7 +151,7 @@ class Record(Struct, frozen=True, kw_only=True):
     may_be_timed_again: bool = False
     environment: Environment = Environment()
     warnings: tuple[str, ...] = ()
-    # The line in which the engine said that it runs on the CPU alone, though it was given a card.
+    # The line in which the engine said that it runs on the CPU alone, though it was given a GPU.
     on_the_cpu: str | None = None
     # The line of an error that leaves the device unusable, whether or not that is the first failure.
     fatal_error: str | None = None

@@ -14,7 +14,7 @@ _MOST_DIGESTS = 6
 def circumstances(results: Results) -> list[str]:
     """When and on what it ran, and what exactly each version was."""
     cells = results.cells
-    cards = (
+    gpus = (
         f"{len(cell.memory.gpus)} x {cell.memory.gpus[0].name} (driver {cell.environment.driver})"
         for cell in cells
         if cell.memory.gpus
@@ -25,7 +25,7 @@ def circumstances(results: Results) -> list[str]:
         if cell.environment.cpu and not cell.memory.gpus
     )
     when = f" on {results.started_at[:16].replace('T', ' at ')} UTC" if results.started_at else ""
-    where = f", on {hardware}" if (hardware := in_a_row([*cards, *processors])) else ""
+    where = f", on {hardware}" if (hardware := in_a_row([*gpus, *processors])) else ""
     digests = {
         cell.version: digest[:19]
         for cell in cells

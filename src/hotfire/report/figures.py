@@ -32,7 +32,7 @@ def finely(seconds: float) -> str:
 FIGURES = {
     "gpu_peak_bytes": ShownFigure(
         "Peak GPU memory",
-        under_load(lambda cell: max((card.peak_bytes or 0 for card in cell.memory.gpus), default=None)),
+        under_load(lambda cell: max((gpu.peak_bytes or 0 for gpu in cell.memory.gpus), default=None)),
         format_size,
     ),
     "host_peak_bytes": ShownFigure(

@@ -114,7 +114,7 @@ def facts_of(result: CellResult) -> list[tuple[str, str]]:
         "image": environment.image and f"{environment.image} ({environment.image_digest})",
         "version, as it reports it": environment.engine_version,
         "model": result.model + (f" at {environment.model_revision}" if environment.model_revision else ""),
-        "cards": ", ".join(card.name for card in result.memory.gpus),
+        "GPUs": ", ".join(gpu.name for gpu in result.memory.gpus),
         "driver": environment.driver and f"{environment.driver}, CUDA {environment.cuda}",
         "host": environment.cpu and f"{environment.cpu}, {environment.cpu_count} cores, {environment.platform}",
         "requests": requests.sent

@@ -64,7 +64,7 @@ def plan_as_text(cells: Sequence[Cell], files: Mapping[str, str] | None = None, 
     lines += announcements(cells)
     lines += [f"{name}: {holds}" for name, holds in (files or {}).items()]
     if any(not (cell.settings.image or cell.settings.url) for cell in cells):
-        lines.append("A process gets a free port at launch, in place of the one shown.")
+        lines.append("A process gets a free port when it starts, in place of the one shown.")
     if starts:
         lines.append(f"A healthy run takes {counted(starts, 'engine start')}. Confirming a failure takes more.")
     lines.append(f"{counted(len(cells), 'cell')}.")

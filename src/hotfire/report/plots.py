@@ -24,9 +24,12 @@ _PHASES = {"launch": "start-up", "load": "load", "after_load": "after"}
 _LINE_STYLES = 6
 
 
-def _series(record: Record, card: int | None, shift_s: float = 0) -> list[Point]:
+def _series(record: Record, gpu_number: int | None, shift_s: float = 0) -> list[Point]:
     timeline = record.memory.timeline
-    levels = timeline.host_bytes if card is None else timeline.gpu_bytes[card] if card < len(timeline.gpu_bytes) else []
+    if gpu_number is None:
+        levels = timeline.host_bytes
+    else:
+        levels = timeline.gpu_bytes[gpu_number] if gpu_number < len(timeline.gpu_bytes) else []
     points = [
         (time + shift_s, level)
         for time, level in zip(timeline.time_s, levels, strict=False)
@@ -41,13 +44,13 @@ def _series(record: Record, card: int | None, shift_s: float = 0) -> list[Point]
     return list(highest.values())
 
 
-def _limit(record: Record, card: int | None) -> tuple[str, int] | None:
+def _limit(record: Record, gpu_number: int | None) -> tuple[str, int] | None:
     limits, found = record.cell.limits, {}
-    if card is None:
+    if gpu_number is None:
         found = {"host_peak": limits.host_peak, "memory cap": record.memory.host.cap_bytes}
-    elif size := (gpu := record.memory.gpus[card]).size_bytes:
+    elif size := (gpu := record.memory.gpus[gpu_number]).size_bytes:
         room = size - (gpu.held_before_bytes or 0)
-        found = {"the card is full": room, "gpu_peak": limits.gpu_peak.of(size) if limits.gpu_peak else None}
+        found = {"the GPU is full": room, "gpu_peak": limits.gpu_peak.of(size) if limits.gpu_peak else None}
         found["gpu_headroom"] = room - limits.gpu_headroom.of(size) if limits.gpu_headroom else None
     return min(((name, size) for name, size in found.items() if size), key=lambda limit: limit[1], default=None)
 
@@ -57,19 +60,19 @@ def memory_charts(record: Record, baseline: Record | None) -> Iterator[Chart]:
     # The baseline is shifted so that both loads begin together.
     other = baseline.memory.timeline.marks_s if baseline else {}
     shift_s = marks["load"] - other["load"] if "load" in marks and "load" in other else 0
-    for card in (*range(len(record.memory.gpus)), None):
-        own, before = _series(record, card), _series(baseline, card, shift_s) if baseline else []
+    for gpu_number in (*range(len(record.memory.gpus)), None):
+        own, before = _series(record, gpu_number), _series(baseline, gpu_number, shift_s) if baseline else []
         if not own:
             continue
-        limit, most = _limit(record, card), max(level for _, level in own + before)
+        limit, most = _limit(record, gpu_number), max(level for _, level in own + before)
         limit = limit if limit and 0 < limit[1] < 4 * most else None
         most = max(most, limit[1] if limit else 0)
         unit, name = (GIB, "GiB") if most >= 2 * GIB else (MIB, "MiB")
         end_s = max(*marks.values(), *(time for time, _ in own + before))
-        place = "Host memory" if card is None else f"GPU {card} memory"
+        place = "Host memory" if gpu_number is None else f"GPU {gpu_number} memory"
         chart = Chart(
             f"{place}, {name}",
-            Ruler.up_to(end_s, "seconds since launch", snug=True),
+            Ruler.up_to(end_s, "seconds since its start", snug=True),
             Ruler.up_to(1.08 * most / unit, ""),
         )
         _mark_phases(chart, marks)

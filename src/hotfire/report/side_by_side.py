@@ -10,7 +10,7 @@ from hotfire.report.figures import FIGURES, finely, under_load
 from hotfire.report.story import Row, grids
 
 NOISE = (
-    "A figure with no \N{PLUS-MINUS SIGN} is from one launch, and times can differ by 20% or more between launches; "
+    "A figure with no \N{PLUS-MINUS SIGN} is from one start, and times can differ by 20% or more between starts; "
     "repeat: 3 measures that."
 )
 

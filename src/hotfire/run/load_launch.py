@@ -215,7 +215,7 @@ class _Attempt:
             return None
         log = twin.log and folder.take_log(trial, folder.path / twin.log)
         key = trial_key(trial, prepared, self._context)
-        note = f"not started again: the same launch failed for {twin.cell.id}"
+        note = f"not started again: the same command failed for {twin.cell.id}"
         return replace(twin, cell=trial.cell, key=key, log=log, warnings=(*twin.warnings, note))
 
     def _keep_for_now(self, trial: Trial, record: Record) -> None:

@@ -31,14 +31,14 @@ def cells_of_shard(cells: Sequence[Cell], shard: str) -> list[Cell]:
 
 def _runner_for(row: list[Cell], runners: Sequence[Runner]) -> Runner:
     """The smallest runner that will do for a row."""
-    cards, least_bytes = max(cell.gpus for cell in row), max(cell.least_gpu_bytes for cell in row)
+    gpus, least_bytes = max(cell.gpus for cell in row), max(cell.least_gpu_bytes for cell in row)
     able = [
-        r for r in runners if r.labels and r.cards >= cards and (not cards or is_large_enough(r.card_size, least_bytes))
+        r for r in runners if r.labels and r.cards >= gpus and (not gpus or is_large_enough(r.card_size, least_bytes))
     ]
     if not able:
         size = f" of {format_size(least_bytes)}" if least_bytes else ""
         raise UserError(
-            f"{row[0].file}: no runner has {counted(cards, 'card')}{size} for {row[0].id}; "
+            f"{row[0].file}: no runner has {counted(gpus, 'GPU')}{size} for {row[0].id}; "
             "describe one, and name it with --runner"
         )
     return min(able, key=lambda runner: (runner.cards, runner.card_size or 0))

@@ -23,7 +23,7 @@ _CODE = (".py", ".sh", ".js")
 
 
 class Prepared(NamedTuple):
-    """All that a launch needs but its cards."""
+    """All that a launch needs but its GPUs."""
 
     command: CommandTemplate
     source: Source

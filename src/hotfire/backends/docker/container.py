@@ -54,10 +54,10 @@ def default_shm_bytes() -> int:
 
 
 def gpu_options(runner: Runner, gpus: Sequence[Gpu]) -> tuple[dict[str, Any], dict[str, str]]:
-    """Options and environment that give a container these cards and no others."""
+    """Options and environment that give a container these GPUs and no others."""
     uuids = [gpu.uuid if gpu.handle and not gpu.shares_host_memory else "all" for gpu in gpus]
     if not gpus:
-        # CUDA images ask for every card, and get them where nvidia is the default runtime.
+        # CUDA images ask for every GPU, and get them where nvidia is the default runtime.
         return {}, {"NVIDIA_VISIBLE_DEVICES": "void"}
     if runner.gpu_access == "cdi":
         request = DeviceRequest(driver="cdi", device_ids=[f"nvidia.com/gpu={uuid}" for uuid in uuids])

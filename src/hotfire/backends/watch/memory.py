@@ -1,4 +1,4 @@
-"""Samples the host and each card. Cards are never added up: growth often sits on one of them."""
+"""Samples the host and each GPU. GPUs are never added up: growth often sits on one of them."""
 
 import threading
 import time
@@ -22,7 +22,7 @@ _SURVEY_INTERVAL_S = 0.3
 # Three surveys in a row.
 _LASTING_S = 0.55
 _NEAR_THE_CAP = 0.9
-# With no process on it, a card shows this much at most where the driver does not say what it keeps for itself.
+# With no process on it, a GPU shows this much at most where the driver does not say what it keeps for itself.
 _EMPTY_GPU_SHARE = 0.03
 
 
@@ -48,7 +48,7 @@ class _Levels:
 
 
 class GpuWatch:
-    """Watches one card. It is made before launch, so that it knows what others held."""
+    """Watches one GPU. It is made before launch, so that it knows what others held."""
 
     def __init__(self, gpu: Gpu, ballast_bytes: int) -> None:
         self.device = gpu
@@ -82,7 +82,7 @@ class GpuWatch:
         self.throttles |= reasons
 
     def look_for_engine(self) -> None:
-        """Notes whether the engine is on a card that has the host's memory, where its figures cannot show that."""
+        """Notes whether the engine is on a GPU that has the host's memory, where its figures cannot show that."""
         if self.device.shares_host_memory:
             self.engine_is_listed = self.engine_is_listed or self.others.has_newcomer()
 
@@ -122,12 +122,12 @@ def watch_gpus(gpus: Sequence[Gpu], ballast_bytes: Mapping[str, int]) -> list[Gp
 class MemoryWatch:
     """Samples memory for one cell. Set `meter` once the engine exists, and `requests_done` as the load goes."""
 
-    def __init__(self, cards: Sequence[GpuWatch], meter: HostMeter | None = None) -> None:
+    def __init__(self, gpus: Sequence[GpuWatch], meter: HostMeter | None = None) -> None:
         self.meter = meter
         self.requests_done = 0
         self.error: Exception | None = None
-        self._cards = cards
-        self._levels = [_Levels() for _ in range(1 + len(cards))]
+        self._gpus = gpus
+        self._levels = [_Levels() for _ in range(1 + len(gpus))]
         self._timeline = TimelineBuilder()
         self._is_ready = self._is_paused = self._has_ended = False
         self._burst_until = 0.0
@@ -148,7 +148,7 @@ class MemoryWatch:
 
         Allocators keep what earlier cells made them take, so growth still counts from the first ready level.
         """
-        watch = MemoryWatch(self._cards, self.meter)
+        watch = MemoryWatch(self._gpus, self.meter)
         for levels, earlier in zip(watch._levels, self._levels, strict=True):
             levels.ready = earlier.ready
         return watch
@@ -166,13 +166,13 @@ class MemoryWatch:
             if name == "ready":
                 for levels in self._levels:
                     levels.ready = levels.now if levels.ready is None else levels.ready
-            for card in self._cards if name in ("ready", "after_load") else ():
-                card.look_for_engine()
+            for gpu in self._gpus if name in ("ready", "after_load") else ():
+                gpu.look_for_engine()
             if name == "load":
                 self._burst_until = time.monotonic() + _BURST_S
-                for card in self._cards:
-                    card.throttles = set()
-                    card.look_for_throttles()
+                for gpu in self._gpus:
+                    gpu.throttles = set()
+                    gpu.look_for_throttles()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -194,7 +194,7 @@ class MemoryWatch:
             self._sample()
 
     def result(self, cap_bytes: int | None, ceiling_bytes: int, oom_kills: int) -> Memory:
-        host, *cards = self._levels
+        host, *gpus = self._levels
         return Memory(
             host=Host(
                 measured_by=self.meter.name if self.meter else None,
@@ -203,8 +203,8 @@ class MemoryWatch:
                 oom_kills=oom_kills,
                 **host.fields(),
             ),
-            gpus=tuple(watch.usage(levels) for watch, levels in zip(self._cards, cards, strict=True)),
-            timeline=self._timeline.build(len(cards)),
+            gpus=tuple(watch.usage(levels) for watch, levels in zip(self._gpus, gpus, strict=True)),
+            timeline=self._timeline.build(len(gpus)),
         )
 
     def _run(self) -> None:
@@ -225,7 +225,7 @@ class MemoryWatch:
             return
         values = [
             self.meter.used_bytes() if self.meter else None,
-            *(card.used_bytes() for card in self._cards),
+            *(gpu.used_bytes() for gpu in self._gpus),
         ]
         for levels, value in () if self._has_ended else zip(self._levels, values, strict=True):
             levels.add(value, self._is_ready)
@@ -240,11 +240,11 @@ class MemoryWatch:
             if (used := self._levels[0].now) is not None:
                 room = used + psutil.virtual_memory().available
                 self._least_room_bytes = min(room, self._least_room_bytes or room)
-        holders = [card.device.holders() for card in self._cards]
+        holders = [gpu.device.holders() for gpu in self._gpus]
         # Listing the engine's processes costs more than the rest, and matters only for a holder that is new.
-        is_new = any(card.others.does_not_know(held) for card, held in zip(self._cards, holders, strict=True))
+        is_new = any(gpu.others.does_not_know(held) for gpu, held in zip(self._gpus, holders, strict=True))
         pids = self.meter.pids() if is_new else set()
-        for card, held in zip(self._cards, holders, strict=True):
-            card.others.poll(held, pids)
-            card.errors.poll()
-            card.look_for_throttles()
+        for gpu, held in zip(self._gpus, holders, strict=True):
+            gpu.others.poll(held, pids)
+            gpu.errors.poll()
+            gpu.look_for_throttles()

@@ -32,7 +32,7 @@ class TimelineBuilder:
         self._sealed, self._point_s, self._marked_s = True, 0.0, time_s
 
     def add(self, time_s: float, requests_done: int, levels: Levels) -> None:
-        """Adds a sample. `levels` is the host, then each card."""
+        """Adds a sample. `levels` is the host, then each GPU."""
         points, point = self._points, (time_s, requests_done, levels)
         if not self._sealed and time_s - self._last_began_s < self._point_s:
             points[-1] = _merged(points[-1], point)
@@ -43,11 +43,11 @@ class TimelineBuilder:
             points[:] = map(_merged, points[::2], points[1::2])
             self._point_s = 2 * (time_s - self._marked_s) / MOST_POINTS
 
-    def build(self, cards: int) -> Timeline:
+    def build(self, gpus: int) -> Timeline:
         return Timeline(
             time_s=[round(time_s, 3) for time_s, _, _ in self._points],
             requests_done=[done for _, done, _ in self._points],
             host_bytes=[levels[0] for _, _, levels in self._points],
-            gpu_bytes=[[levels[1 + card] for _, _, levels in self._points] for card in range(cards)],
+            gpu_bytes=[[levels[1 + gpu] for _, _, levels in self._points] for gpu in range(gpus)],
             marks_s=dict(self._marks),
         )

@@ -13,7 +13,7 @@ def _facts(result: CellResult) -> dict[str, str | None]:
         "KV cache size": result.capacity.kv_bytes,
         "weights": result.capacity.weights_bytes,
         "host memory peak": result.memory.host.peak_bytes,
-        **{f"GPU {number} peak": card.peak_bytes for number, card in enumerate(result.memory.gpus)},
+        **{f"GPU {number} peak": gpu.peak_bytes for number, gpu in enumerate(result.memory.gpus)},
     }
     environment, tokens = result.environment, result.capacity.kv_tokens
     return {

@@ -59,7 +59,7 @@ def _probes(runner: Runner, cells: Sequence[Cell]) -> Iterator[tuple[str, bool, 
     yield "Docker", needs_docker, host.docker
     yield "NVIDIA toolkit", in_containers, partial(host.toolkit, runner)
     yield "driver", needs_gpus, partial(host.driver, runner)
-    yield "cards", needs_gpus, partial(host.cards, runner)
+    yield "GPUs", needs_gpus, partial(host.gpus, runner)
     yield "locks", True, lambda: str(lock_dir())
     for subject, folder in (("results", Path.cwd()), ("cache", cache_dir()), ("weights", own_cache())):
         yield f"disk for {subject}", True, partial(host.disk, folder)
@@ -71,7 +71,7 @@ def _probes(runner: Runner, cells: Sequence[Cell]) -> Iterator[tuple[str, bool, 
         if cell.gpus:
             size = f" of {format_size(cell.least_gpu_bytes)}" if cell.least_gpu_bytes else ""
             yield (
-                counted(cell.gpus, "card") + size,
+                counted(cell.gpus, "GPU") + size,
                 True,
                 partial(matrix.enough_gpus, runner, cell.gpus, cell.least_gpu_bytes),
             )

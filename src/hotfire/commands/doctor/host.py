@@ -39,11 +39,11 @@ def toolkit(runner: Runner) -> str:
         _require_cdi_devices(info, runner)
     elif not has_runtime and not shutil.which("nvidia-container-runtime-hook"):
         raise RunnerError(f"the NVIDIA Container Toolkit is missing; install it: {_TOOLKIT}")
-    return f"cards reach containers by {runner.gpu_access}"
+    return f"GPUs reach containers by {runner.gpu_access}"
 
 
 def _require_cdi_devices(info: dict[str, Any], runner: Runner) -> None:
-    """Raises `RunnerError` unless Docker knows each card by the name that hotfire asks for, which is its UUID."""
+    """Raises `RunnerError` unless Docker knows each GPU by the name that hotfire asks for, which is its UUID."""
     if not info.get("CDISpecDirs"):
         raise RunnerError(
             'Docker has CDI off; from Docker 25 on, put {"features": {"cdi": true}} in /etc/docker/daemon.json '
@@ -67,10 +67,10 @@ def driver(runner: Runner) -> str:
     return f"{version}, for CUDA up to {cuda}" if version else "no NVML, as on an older Jetson"
 
 
-def cards(runner: Runner) -> str:
+def gpus(runner: Runner) -> str:
     gpus, unusable = visible_gpus(runner), unusable_gpus(runner)
     if not gpus:
-        raise RunnerError("; ".join(unusable) or "no card is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+        raise RunnerError("; ".join(unusable) or "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES")
     with allocating():
         leased = [gpu for gpu in gpus if is_held(gpu_lock(gpu))]
     busy = [why for gpu in gpus if gpu not in leased and (why := why_busy(gpu, runner.busy_threshold))]

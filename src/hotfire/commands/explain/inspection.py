@@ -1,4 +1,4 @@
-"""Asks a version for its --help, where it would run: some engines need a card even for that."""
+"""Asks a version for its --help, where it would run: some engines need a GPU even for that."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -139,7 +139,7 @@ def _steps(record: Record, baseline: CellResult | None, files: Mapping[str, str]
     if cell.settings.workload.is_private:
         yield "The prompts are private: `requests.jsonl` holds them, so read it before sharing."
     if cell.settings.simulate_card_size:
-        yield "Only a part of the card was left free, to act as a smaller one; use such a card."
+        yield "Only a part of the GPU was left free, to act as a smaller one; use such a GPU."
     if cell.profile.weights == "ollama":
         yield "Give Ollama the model first, with `ollama pull` or `ollama create`."
 

@@ -83,8 +83,8 @@ def _in_docker(record: Record, env: dict[str, str], quoter: Quoter, model: str |
         yield from _derive_image(record.cell, str(environment.image), quoter)
         image = '"$IMAGE"'
     options = [f'--publish "127.0.0.1:$PORT:{environment.port}"']
-    if cards := len(record.memory.gpus):
-        options.append(f"--gpus {cards}")
+    if gpus := len(record.memory.gpus):
+        options.append(f"--gpus {gpus}")
     if settings.memory:
         options.append(f"--memory {settings.memory} --memory-swap {settings.memory}")
     options.append(f"--ipc {shlex.quote(docker.ipc)}" if docker.ipc else f"--shm-size {docker.shm_size or '16g'}")
@@ -147,6 +147,6 @@ def _as_process(record: Record, env: dict[str, str], quoter: Quoter, model: str 
         if settings.memory
         else ""
     )
-    cards = ",".join(map(str, range(len(record.memory.gpus))))
+    gpus = ",".join(map(str, range(len(record.memory.gpus))))
     words = [*(f"{name}={value}" for name, value in env.items()), *record.environment.command]
-    yield f"exec {cap}env CUDA_VISIBLE_DEVICES={cards} {quoter.words(words)}"
+    yield f"exec {cap}env CUDA_VISIBLE_DEVICES={gpus} {quoter.words(words)}"

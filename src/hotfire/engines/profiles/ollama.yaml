@@ -8,11 +8,11 @@ env:
   OLLAMA_MODELS: "{cache}/models"
   # Another trial may be adding to the same store.
   OLLAMA_NOPRUNE: "1"
-  # Keep the model loaded, and put it on every leased card.
+  # Keep the model loaded, and put it on every leased GPU.
   OLLAMA_KEEP_ALIVE: "-1"
   OLLAMA_SCHED_SPREAD: "1"
 weights: ollama
-# Its default context follows the card's total.
+# Its default context follows the GPU's total.
 card_budget: {basis: other}
 health: /api/version
 version_route: {paths: /api/version}
@@ -25,6 +25,6 @@ cpu_fallbacks:
   - 'offloaded (\d+)/(?!\1\b)\d+ layers to GPU'
 settings: {lines: 'server config.*', routes: []}
 advice:
-  gpu_oom: Lower OLLAMA_CONTEXT_LENGTH or OLLAMA_NUM_PARALLEL, or keep more of the card free with OLLAMA_GPU_OVERHEAD.
+  gpu_oom: Lower OLLAMA_CONTEXT_LENGTH or OLLAMA_NUM_PARALLEL, or keep more of the GPU free with OLLAMA_GPU_OVERHEAD.
   host_oom: Lower OLLAMA_CONTEXT_LENGTH or OLLAMA_NUM_PARALLEL, or give it more host memory.
   does_not_fit: Lower OLLAMA_CONTEXT_LENGTH or OLLAMA_NUM_PARALLEL, or use a more quantised tag of the model.

@@ -11,7 +11,7 @@ flags:
 config_flags: --config
 revision_flag: --revision
 packages: [sglang, sgl-kernel, torch, triton, transformers, flashinfer-python]
-# Its default prefill chunk and graph sizes follow the card's total.
+# Its default prefill chunk and graph sizes follow the GPU's total.
 card_budget: {basis: other}
 # /health generates a token, and probes that time out can pile up, so the default /v1/models is used.
 force_length: {ignore_eos: true, skip_special_tokens: false}
@@ -34,7 +34,7 @@ fallbacks: ['has no SGLang implementation, falling back to Transformers']
 settings: {lines: 'server_args=.*', routes: []}
 advice:
   gpu_oom: >-
-    Lower --mem-fraction-static, which leaves more of the card for work under load.
+    Lower --mem-fraction-static, which leaves more of the GPU for work under load.
     A lower --chunked-prefill-size or --max-running-requests also helps.
   gpu_oom.weights: The weights alone do not fit. Raise --tp-size, or use a quantised model.
   gpu_oom.graph_capture: Lower --mem-fraction-static or --cuda-graph-max-bs-decode.

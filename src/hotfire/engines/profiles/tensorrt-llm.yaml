@@ -30,7 +30,7 @@ figures:
 settings: {routes: []}
 advice:
   gpu_oom: >-
-    Lower --kv_cache_free_gpu_memory_fraction (default 0.9), which leaves more of the card for work under load.
+    Lower --kv_cache_free_gpu_memory_fraction (default 0.9), which leaves more of the GPU for work under load.
     A lower --max_num_tokens or --max_batch_size also helps.
   gpu_oom.weights: The weights alone do not fit. Raise --tp_size, or use a quantised checkpoint.
   does_not_fit: Raise --kv_cache_free_gpu_memory_fraction or --tp_size, or lower --max_seq_len.

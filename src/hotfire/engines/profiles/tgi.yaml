@@ -16,7 +16,7 @@ download: {consolidated: true}
 api_key_from: [--api-key, API_KEY]
 revision_flag: --revision
 packages: [text-generation-server, torch, transformers]
-# Its margin is a share of the card's total.
+# Its margin is a share of the GPU's total.
 card_budget: {basis: other}
 health: /info
 # Any other name is taken for an adapter.
@@ -36,7 +36,7 @@ fallbacks: ['Could not import Flash Attention enabled models']
 settings: {lines: '(?s)Args \{.*?\}', routes: /info}
 advice:
   gpu_oom: >-
-    Lower --max-batch-prefill-tokens or --cuda-memory-fraction, which leaves more of the card for work under load.
+    Lower --max-batch-prefill-tokens or --cuda-memory-fraction, which leaves more of the GPU for work under load.
   gpu_oom.weights: The weights alone do not fit. Raise --num-shard, or add --quantize.
   gpu_oom.profiling: The warm-up tries the largest prefill at once. Lower --max-batch-prefill-tokens and --max-input-tokens.
   gpu_oom.graph_capture: Add --cuda-graphs 0, or lower --cuda-memory-fraction.

@@ -45,15 +45,15 @@ settings:
   flags: {max_seq_len: --max-model-len, chunked_prefill_enabled: --enable-chunked-prefill}
 advice:
   gpu_oom: >-
-    Lower --gpu-memory-utilization, which leaves more of the card for work under load.
+    Lower --gpu-memory-utilization, which leaves more of the GPU for work under load.
     A lower --max-num-seqs or --max-num-batched-tokens also helps.
   gpu_oom.weights: The weights alone do not fit. Raise --tensor-parallel-size, or use a quantised model.
   gpu_oom.profiling: >-
     The profiling run tries the largest batch at once. Lower --max-num-seqs (try 16) or --max-model-len,
     and add --enforce-eager.
   gpu_oom.kv_allocation: >-
-    The KV cache was sized from the whole card, and part of that is taken. Lower --gpu-memory-utilization,
-    or stop the other programs on the card.
+    The KV cache was sized from the whole GPU, and part of that is taken. Lower --gpu-memory-utilization,
+    or stop the other programs on the GPU.
   gpu_oom.graph_capture: Add --enforce-eager, or lower --gpu-memory-utilization or --max-num-seqs.
   does_not_fit: Raise --gpu-memory-utilization or --tensor-parallel-size, or lower --max-model-len.
 
@@ -88,7 +88,7 @@ releases:
     card_budget: {default: 0.92}
   - when: ">=0.34"
     card_budget: {default: null}
-  # In these, what others hold on the card counts against the fraction.
+  # In these, what others hold on the GPU counts against the fraction.
   - when: ">=0.2.5,<0.3.1"
     card_budget: {basis: total_used}
   - when: "==0.6.4"

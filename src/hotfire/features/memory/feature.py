@@ -1,4 +1,4 @@
-"""Adds what was sampled of the host and of each card, from before launch until now."""
+"""Adds what was sampled of the host and of each GPU, from before launch until now."""
 
 from msgspec.structs import replace
 

@@ -174,7 +174,7 @@ class _SpeedComparison:
         over = self._over_in_every_launch(launches, stored)
         is_confirmed = len(launches) > 1 or not self._can_start_again
         if is_confirmed and not self._is_on_other_hardware and self._is_far_beyond_noise(over, launches, stored):
-            return self._fail(over, f" ({counted(len(launches), 'launch', 'launches')} against {len(stored)})")
+            return self._fail(over, f" ({counted(len(launches), 'start')} against {len(stored)})")
         if failure := failure_in(rounds, self._record):
             return failure
         if not over:

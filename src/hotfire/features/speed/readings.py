@@ -47,7 +47,7 @@ class Reading(NamedTuple):
             return self.figure.phrase.format(self._times(self.ratio.estimate))
         low, high = map(self._times, self.ratio.interval)
         phrase = self.figure.phrase.format(self._times(self.ratio.estimate))
-        return f"{phrase} ({low} to {high}; {self.ratio.pairs} launches each)"
+        return f"{phrase} ({low} to {high}; {self.ratio.pairs} starts each)"
 
     @property
     def values(self) -> str:

@@ -149,4 +149,4 @@ class SpeedPlanner:
 
 
 def _gpu_uuids(record: Record) -> frozenset[str]:
-    return frozenset(card.uuid for card in record.memory.gpus)
+    return frozenset(gpu.uuid for gpu in record.memory.gpus)

@@ -1,1 +1,1 @@
-"""The cards of this host: reading them, leasing them, and filling them with ballast."""
+"""The GPUs of this host: reading them, leasing them, and filling them with ballast."""

@@ -1,4 +1,4 @@
-"""Makes a large card act as a small one, by holding the difference from another process."""
+"""Makes a large GPU act as a small one, by holding the difference from another process."""
 
 import os
 import subprocess

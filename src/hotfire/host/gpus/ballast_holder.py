@@ -1,4 +1,4 @@
-"""A program that fills the one card it can see until only the given bytes are free, and holds that.
+"""A program that fills the one GPU it can see until only the given bytes are free, and holds that.
 
 It prints `ready` or an error, and exits when its standard input closes, so it cannot outlive hotfire.
 """

@@ -1,4 +1,4 @@
-"""The numbers by which CUDA knows the cards. Run as a program, it prints their UUIDs in that order."""
+"""The numbers by which CUDA knows the GPUs. Run as a program, it prints their UUIDs in that order."""
 
 import ctypes
 import os
@@ -11,9 +11,9 @@ _PATIENCE_S = 60
 
 
 def cuda_order() -> list[str]:
-    """The cards' UUIDs in PCI order, as hexadecimal digits. Empty if CUDA cannot be asked.
+    """The GPUs' UUIDs in PCI order, as hexadecimal digits. Empty if CUDA cannot be asked.
 
-    CUDA leaves out a card that it cannot use, so the numbers of the later ones are then not NVML's.
+    CUDA leaves out a GPU that it cannot use, so the numbers of the later ones are then not NVML's.
     """
     env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
     env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"

@@ -1,4 +1,4 @@
-"""Who else is on a card."""
+"""Who else is on a GPU."""
 
 from collections.abc import Mapping, Set
 from contextlib import suppress
@@ -11,7 +11,7 @@ from hotfire.common.units import MIB, format_size
 from hotfire.host.gpus.nvml import Gpu
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
-# A program that only looks at the card, or a desktop that redraws, moves less than this.
+# A program that only looks at the GPU, or a desktop that redraws, moves less than this.
 _SMALLEST_INTRUSION_BYTES = 128 * MIB
 _SMALLEST_SHIFT_BYTES = 256 * MIB
 
@@ -28,7 +28,7 @@ def describe_holders(holders: Mapping[int, int | None]) -> str:
 
 def why_busy(gpu: Gpu, threshold: float) -> str | None:
     memory = gpu.memory()
-    # Where the card's memory is the host's, the system itself is always on it.
+    # Where the GPU's memory is the host's, the system itself is always on it.
     if memory is None or gpu.shares_host_memory:
         return None
     held = memory.used_bytes - gpu.reserved_bytes()
@@ -38,9 +38,9 @@ def why_busy(gpu: Gpu, threshold: float) -> str | None:
 
 
 class OtherProcessWatch:
-    """Notices a process that is not the engine's taking or freeing memory on a leased card.
+    """Notices a process that is not the engine's taking or freeing memory on a leased GPU.
 
-    The engine's figures are what the card holds above its level before launch, so either would falsify them.
+    The engine's figures are what the GPU holds above its level before launch, so either would falsify them.
     """
 
     def __init__(self, gpu: Gpu) -> None:
@@ -58,14 +58,14 @@ class OtherProcessWatch:
         return sum(size or 0 for size in self._before.values())
 
     def has_newcomer(self) -> bool | None:
-        """Whether the card has a process that it had not before launch. None if the driver lists no processes."""
+        """Whether the GPU has a process that it had not before launch. None if the driver lists no processes."""
         return bool(self._gpu.holders().keys() - self._before.keys()) if self._gpu.lists_processes() else None
 
     def does_not_know(self, holders: Mapping[int, int | None]) -> bool:
         return not holders.keys() <= self._ours
 
     def poll(self, holders: Mapping[int, int | None], engine_pids: Set[int]) -> None:
-        """Takes one look at the card's processes.
+        """Takes one look at the GPU's processes.
 
         `engine_pids` must be read after `holders`, or a new worker would pass for a stranger.
         """
@@ -95,7 +95,7 @@ class OtherProcessWatch:
         self._note(f"another program freed {format_size(size)}")
 
     def _note(self, what: str) -> None:
-        self.found = self.found or f"{what} on GPU {self._gpu.index} during the trial"
+        self.found = self.found or f"{what} on GPU {self._gpu.index} during the test"
 
     def look_after_the_engine(self, change_bytes: int) -> None:
         """Takes a last look once the engine is gone.

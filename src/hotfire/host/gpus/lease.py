@@ -1,6 +1,6 @@
-"""Leases cards, all or none, across workers, runs and users.
+"""Leases GPUs, all or none, across workers, runs and users.
 
-Nobody waits while holding a card, so there is no deadlock. Waiters queue by ticket, and a card that an
+Nobody waits while holding a GPU, so there is no deadlock. Waiters queue by ticket, and a GPU that an
 earlier ticket could use is left for it, so a stream of narrow cells cannot starve a wide one.
 """
 
@@ -30,19 +30,19 @@ class GpuNeed:
     count: int
     least_bytes: int | None
     patience_s: float
-    # The model of card that the cell's other versions got, if any has run; and a way to tell them ours.
+    # The model of GPU that the cell's other versions got, if any has run; and a way to tell them ours.
     agreed_model: Callable[[], str | None] = lambda: None
     agree_on_model: Callable[[str], object] = lambda name: None
-    # The UUIDs of the cards to wait for, where this host has them.
+    # The UUIDs of the GPUs to wait for, where this host has them.
     among: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Lease:
     gpus: tuple[Gpu, ...] = ()
-    # Whoever cleans up after a killed run inherits these, so that the cards stay leased until it is done.
+    # Whoever cleans up after a killed run inherits these, so that the GPUs stay leased until it is done.
     descriptors: tuple[int, ...] = ()
-    # CUDA numbers the cards as NVML does, since the host has none that it would leave out.
+    # CUDA numbers the GPUs as NVML does, since the host has none that it would leave out.
     indexes_agree: bool = True
 
     def cuda_indexes(self) -> list[int]:
@@ -52,11 +52,11 @@ class Lease:
 
 
 def gpu_lock(gpu: Gpu) -> Path:
-    return locks.lock_dir() / f"card-{slug(gpu.uuid)}"
+    return locks.lock_dir() / f"GPU-{slug(gpu.uuid)}"
 
 
 def suitable_gpus(runner: Runner, count: int, least_bytes: int | None) -> dict[str, list[Gpu]]:
-    """The cards that would do, by model, where there are enough of it.
+    """The GPUs that would do, by model, where there are enough of it.
 
     Raises `RunnerError` when there never will be.
     """
@@ -139,7 +139,7 @@ class _Waiter:
             usable = [gpu for gpu in free if gpu not in busy and gpu.uuid not in reserved][: self._need.count]
             if len(usable) == self._need.count:
                 descriptors = [locks.try_lock(gpu_lock(gpu)) for gpu in usable]
-                assert None not in descriptors, "cards are only locked under the allocator's lock"
+                assert None not in descriptors, "GPUs are only locked under the allocator's lock"
                 self._need.agree_on_model(name)
                 agree = not any(gpu.why_unusable() for gpu in all_gpus(self._runner))
                 return Lease(tuple(usable), tuple(filter(None, descriptors)), agree)

@@ -1,4 +1,4 @@
-"""Cards as NVML shows them. A card is known by its UUID, since indexes change with reboots and containers."""
+"""GPUs as NVML shows them. A GPU is known by its UUID, since indexes change with reboots and containers."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ from hotfire.host.runner_profile import Runner
 T = TypeVar("T")
 
 _NO_DRIVER_FIX = "install the NVIDIA driver (nvidia-smi must work), use a GPU runner, or set gpus: 0"
-# By NVML's bits. The power cap (0x4) is not among them: a healthy card reaches it whenever an engine works hard.
+# By NVML's bits. The power cap (0x4) is not among them: a healthy GPU reaches it whenever an engine works hard.
 # An ordinary change of clocks shows as this one for a moment.
 HARDWARE_SLOWDOWN = "a hardware slowdown"
 _THROTTLES = {0x08: HARDWARE_SLOWDOWN, 0x20 | 0x40: "heat", 0x80: "its power supply"}
@@ -114,7 +114,7 @@ def _gpu(index: int) -> Gpu:
     try:
         handle = pynvml.nvmlDeviceGetHandleByIndex(index)
         uuid, name = pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)
-    # The count includes cards that are lost, or that this user may not open.
+    # The count includes GPUs that are lost, or that this user may not open.
     except pynvml.NVMLError as error:
         return Gpu(index, "", "", error=str(error))
     try:
@@ -126,17 +126,17 @@ def _gpu(index: int) -> Gpu:
 
 
 def visible_gpus(runner: Runner) -> list[Gpu]:
-    """The cards that hotfire may lease."""
+    """The GPUs that hotfire may lease."""
     return [gpu for gpu in _allowed_gpus(runner) if not gpu.why_unusable()]
 
 
 def unusable_gpus(runner: Runner) -> list[str]:
-    """Why each of the other allowed cards is left out."""
+    """Why each of the other allowed GPUs is left out."""
     return [why for gpu in _allowed_gpus(runner) if (why := gpu.why_unusable())]
 
 
 def _allowed_gpus(runner: Runner) -> list[Gpu]:
-    """The cards that `CUDA_VISIBLE_DEVICES` allows. As in CUDA, an entry that names no card ends the list."""
+    """The GPUs that `CUDA_VISIBLE_DEVICES` allows. As in CUDA, an entry that names no GPU ends the list."""
     gpus = all_gpus(runner)
     allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if allowed is None:
@@ -165,7 +165,7 @@ def driver_versions() -> tuple[str | None, str | None]:
 
 
 class XidListener:
-    """The driver's error reports for one card, from now on. Silent where the driver has none to give."""
+    """The driver's error reports for one GPU, from now on. Silent where the driver has none to give."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.xids: list[int] = []

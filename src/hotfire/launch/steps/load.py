@@ -60,10 +60,10 @@ def _salt(state: TrialState) -> str:
 
 
 def _throttled(state: TrialState) -> str | None:
-    for card in state.engine.cards:
-        card.look_for_throttles()
-        if reasons := card.throttles:
-            return f"GPU {card.device.index} was throttled by {' and '.join(sorted(reasons))}"
+    for gpu in state.engine.gpus:
+        gpu.look_for_throttles()
+        if reasons := gpu.throttles:
+            return f"GPU {gpu.device.index} was throttled by {' and '.join(sorted(reasons))}"
     return None
 
 
@@ -79,12 +79,12 @@ def _begin(state: TrialState, own: TokenRule) -> TokenRule:
 def _on_progress(state: TrialState, headway: LoadProgress) -> None:
     memory = state.engine.memory
     memory.requests_done = headway.done
-    host, *cards = memory.levels_now
+    host, *gpus = memory.levels_now
     parts = [
         f"{headway.done}{f' of {headway.planned}' if headway.planned else ''} requests",
         f"{headway.broken} broken" if headway.broken else "",
         f"host {format_size(host)}" if host else "",
-        *(f"GPU {format_size(card)}" for card in cards if card),
+        *(f"GPU {format_size(gpu)}" for gpu in gpus if gpu),
     ]
     # These are only figures, so each request is spared the search for secrets.
     state.context.progress.say(state.trial.id, Activity.LOAD, ", ".join(filter(None, parts)))

@@ -89,7 +89,7 @@ def examine(runs: Sequence[Run], all_series: Sequence[Series], warnings: Sequenc
 def hardware_of(cell: CellResult) -> dict[str, str]:
     environment = cell.environment
     facts = {
-        "the card": ", ".join(dict.fromkeys(card.name for card in cell.memory.gpus)),
+        "the GPU": ", ".join(dict.fromkeys(gpu.name for gpu in cell.memory.gpus)),
         "the driver": environment.driver,
         "the processor": environment.cpu and f"{environment.cpu} ({environment.cpu_count} cores)",
     }
