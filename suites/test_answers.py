@@ -21,6 +21,8 @@ def test_answers(
     cell: Cell, hotfire_probing: Probing, record: Record, hotfire_baseline: Record | None, hotfire_warn: Warn
 ) -> None:
     now, baseline = hotfire_probing, hotfire_baseline
+    if not cell.settings.probes.asks_questions:
+        pytest.skip("probes.skip has answers")
     hold_to_living(cell, now, baseline, hotfire_warn)
     if now.is_cut_short and not now.api:
         unknown("timeouts.probes ran out before it had answered all the prompts; raise that")
@@ -71,7 +73,7 @@ def compare(cell: Cell, record: Record, baseline: Record, warn: Warn) -> None:
     if agreement.is_too_noisy:
         unknown(
             f"the baseline {old} does not give the same answer twice, so the answers cannot be compared; "
-            "make it honour temperature 0, or leave this check out with -k 'not answers'"
+            "make it honour temperature 0, or leave this check out with probes.skip: [answers]"
         )
     if alone := {answer.asked for answer in now.answers} - {answer.asked for answer in before.answers}:
         warn(f"{len(alone)} prompts were not compared, since the baseline {old} did not get to answer them")

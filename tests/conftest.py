@@ -12,7 +12,7 @@ from hotfire.host.owner import folder_id
 from hotfire.sources.conda import conda_environment
 from tests import images
 from tests.doubles.gpus import Cards, build_libraries
-from tests.project import Project
+from tests.project import InMemoryProject, Project
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -26,7 +26,7 @@ def unavailable(reason):
 # The fixtures through which a test starts hotfire, an engine, a container or another program.
 SLOW_FIXTURES = {"project", "new_project", "daemon", "needs_program", "llama_prefix"}
 # These take minutes each. They start first, so that no worker is left with one at the end.
-LONGEST_FILES = {"test_speed.py", "test_explain.py", "test_under_act.py", "test_walk_through.py", "test_packages.py"}
+LONGEST_FILES = {"test_timing.py", "test_explain.py", "test_under_act.py", "test_walk_through.py", "test_packages.py"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,14 +40,19 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (item.path.name not in LONGEST_FILES, item.path not in slow_files))
 
 
+def kind_of_project(node):
+    closest = next((each.name for each in node.iter_markers() if each.name in ("in_memory", "with_processes")), None)
+    return InMemoryProject if closest == "in_memory" else Project
+
+
 @pytest.fixture
-def project(tmp_path):
-    return Project(tmp_path)
+def project(request, tmp_path):
+    return kind_of_project(request.node)(tmp_path)
 
 
-@pytest.fixture(scope="session")
-def new_project(tmp_path_factory):
-    return lambda name: Project(tmp_path_factory.mktemp(name))
+@pytest.fixture(scope="module")
+def new_project(request, tmp_path_factory):
+    return lambda name: kind_of_project(request.node)(tmp_path_factory.mktemp(name))
 
 
 @pytest.fixture(scope="module")

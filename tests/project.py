@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 import yaml
 
+from tests.warm_start import run_hotfire
+
 ROOT = Path(__file__).parents[1]
 DATA = Path(__file__).with_name("data")
 ENGINE = Path(__file__).with_name("doubles") / "engine.py"
@@ -112,20 +114,22 @@ class Project:
         self.env |= {"HOTFIRE_LOCKS": str(folder / "locks"), "HF_HUB_CACHE": str(folder / "hub")}
 
     def write(self, name="matrix.yaml", **keys):
-        """By default a short load on the engine double, with no probes and no extra starts."""
+        """By default a short load on the engine double."""
         matrix = {
-            "probes": False,
             "command": [*DOUBLE, "--journal", str(self.journal)],
             "workload": {"prompt_tokens": 32, "max_tokens": 8},
         }
-        # On a busy machine the double looks slow now and then, and tests count its starts.
-        keys["limits"] = {"speed_starts": 0} | (keys.get("limits") or {})
+        keys = self.with_what_is_off(keys)
         # Or versions with the same flags would be one engine, which tests no upgrade.
         if "versions" in keys and "command" not in keys:
             keys.setdefault("env", {"DOUBLE_VERSION": "{version}"})
         matrix = {key: value for key, value in (matrix | keys).items() if value is not None}
         (self.folder / name).write_text(yaml.safe_dump(matrix, sort_keys=False))
         return name
+
+    def with_what_is_off(self, keys):
+        """As a process the double answers no probes, and on a busy machine it looks slow now and then."""
+        return {"probes": False} | keys | {"limits": {"speed_starts": 0} | (keys.get("limits") or {})}
 
     def start(self, *arguments, program=None, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -137,11 +141,17 @@ class Project:
             stdout, stderr = process.communicate(timeout=timeout_s)
         finally:
             process.kill()
+        return self.finished(process.returncode, stdout, stderr, out)
+
+    def finished(self, code, stdout, stderr, out):
         assert "Traceback (most recent" not in stderr, stderr
-        return Finished(process.returncode, stdout, stderr, self.folder / out if out else self.out)
+        return Finished(code, stdout, stderr, self.folder / out if out else self.out)
 
     def hotfire(self, *arguments, out=None, **options):
-        return self.finish(self.start(*arguments, *(("--out", out) if out else ()), **options), out=out)
+        arguments = [*map(str, arguments), *(("--out", str(out)) if out else ())]
+        if options or self.program != HOTFIRE:
+            return self.finish(self.start(*arguments, **options), out=out)
+        return self.finished(*run_hotfire(arguments, self.folder, self.env), out)
 
     def run(self, *arguments, **keys):
         return self.hotfire("run", self.write(**keys), *arguments)
@@ -152,3 +162,14 @@ class Project:
     def noted(self, event):
         lines = self.journal.read_text().split("\n")[:-1] if self.journal.exists() else []
         return [entry for entry in map(json.loads, lines) if entry["event"] == event]
+
+
+class InMemoryProject(Project):
+    """Its engines run on the back end in doubles/in_memory.py, with every default on."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.env |= {"HOTFIRE_BACKEND": "tests.doubles.in_memory", "PYTHONPATH": str(ROOT)}
+
+    def with_what_is_off(self, keys):
+        return keys

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from hotfire.common.vocabulary import Verdict, worst
 from hotfire.features.speed.comparison import judge_slowdown
+from hotfire.features.speed.laps import laps_within, median_timing
 from hotfire.features.speed.ratios import goes_first
 from hotfire.matrix.plan import plan
 from hotfire.matrix.settings import Limits
@@ -84,6 +85,13 @@ def compare(before, now, **limits):
     return finding, starts
 
 
+def in_laps(launch, loads, laps):
+    if laps == 1:
+        return launch(loads)
+    timings = launch(loads * laps)
+    return [median_timing(timings[load::loads]) for load in range(loads)]
+
+
 def compare_cells(before, now, count, **limits):
     """The same for cells that share their launches. Each function gives the timings of so many loads in a launch."""
     baselines = [record_of(timing, is_baseline=True) for timing in before(count)]
@@ -97,7 +105,7 @@ def compare_cells(before, now, count, **limits):
         rounds += 1
         suspects = len(in_doubt) + sum(finding.verdict is Verdict.FAIL for finding in findings)
         order = (now, before) if goes_first(rounds) else (before, now)
-        timings = {launch: launch(len(in_doubt)) for launch in order}
+        timings = {launch: in_laps(launch, len(in_doubt), laps_within(count, len(in_doubt))) for launch in order}
         for cell, own, other in zip(in_doubt, timings[now], timings[before], strict=True):
             another = Round(as_relaunch(own), as_relaunch(other), baselines[cell].key, count / suspects)
             records[cell] = replace(records[cell], speed_rounds=(*records[cell].speed_rounds, another))

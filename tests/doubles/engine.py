@@ -27,7 +27,7 @@ PROBE_TOKENS = 4
 
 
 def parse_options(arguments=None):
-    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser = argparse.ArgumentParser(allow_abbrev=False, add_help=arguments is None)
     add = parser.add_argument
     add("--host", "--server-name", "--hostname", default="127.0.0.1")
     add("--port", "--server-port", type=int, default=8000)
@@ -44,6 +44,7 @@ def parse_options(arguments=None):
     add("--no-prompt-cache", action="store_true")
     add("--freeze-s", type=float, default=0, help="in the middle of every fourth stream of the load")
     add("--slow-starts", help="as --fault-starts, for the starts in which tokens take five times as long")
+    add("--hung-starts", help="as --fault-starts, for the starts that never get ready")
     add("--child", choices=["detached", "shares-memory", "hog"])
     add("--ignore-sigterm", action="store_true")
     add("--no-metrics", action="store_true")
@@ -77,8 +78,33 @@ def log(text):
     print(text, flush=True)
 
 
-def touched(mib):
-    return bytearray(b"x") * int(mib * MIB)
+class Process:
+    """What a double does with its process. in_memory.py has a stand-in that is none."""
+
+    def __init__(self):
+        self.arguments, self.env, self.pid = sys.argv[1:], os.environ, os.getpid()
+        self.kept = []
+
+    def log(self, text):
+        log(text)
+
+    def exit(self, code):
+        os._exit(code)
+
+    def kill(self, signal_number):
+        os.kill(self.pid, signal_number)
+
+    def work(self, seconds):
+        time.sleep(seconds)
+
+    def hang(self):
+        time.sleep(600)
+
+    def take_memory(self, mib):
+        self.kept.append(bytearray(b"x") * int(mib * MIB))
+
+    def open_streams(self, counted):
+        return counted
 
 
 def is_among(counted_starts):
@@ -89,11 +115,12 @@ def is_among(counted_starts):
 
 
 class Engine:
-    def __init__(self, options):
+    def __init__(self, options, process=None):
         self.options = options
+        self.process = process or Process()
         self.lock = threading.RLock()
-        self.cards = [card for card in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if card]
-        self.kept = [touched(options.host_mib)]
+        self.cards = [card for card in self.process.env.get("CUDA_VISIBLE_DEVICES", "").split(",") if card]
+        self.process.take_memory(options.host_mib)
         self.requests = self.streams = 0
         self.extra_gpu_mib = self.last_end = 0
         self.state = "well"
@@ -105,10 +132,18 @@ class Engine:
         if options.slow_starts and is_among(options.slow_starts):
             options.token_delay *= 5
 
+    @property
+    def open_streams(self):
+        return self.process.open_streams(self.streams)
+
+    @property
+    def token_s(self):
+        return self.options.token_delay + self.options.batch_delay * (self.open_streams > 2)
+
     def note(self, **entry):
         if self.options.journal:
             with self.lock, Path(self.options.journal).open("a") as file:
-                file.write(json.dumps({"time": time.time(), "pid": os.getpid(), **entry}) + "\n")
+                file.write(json.dumps({"time": time.time(), "pid": self.process.pid, **entry}) + "\n")
 
     def card_folder(self, card):
         return Path(os.environ["GPU_DOUBLE"], card)
@@ -148,22 +183,25 @@ class Engine:
     def start(self):
         options = self.options
         shared_with = [pid for card in self.cards if "GPU_DOUBLE" in os.environ for pid in self.holders(card)]
+        process = self.process
         self.note(
-            event="start", cards=self.cards, shared_with=shared_with, arguments=sys.argv[1:], env=dict(os.environ)
+            event="start", cards=self.cards, shared_with=shared_with, arguments=process.arguments, env=dict(process.env)
         )
         if options.ignore_sigterm:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        for line in (*options.say, *(f"{name}={os.environ.get(name)}" for name in options.say_env)):
-            log(line)
+        for line in (*options.say, *(f"{name}={process.env.get(name)}" for name in options.say_env)):
+            process.log(line)
         if options.context_mib:
             budget = options.gpu_memory_utilization * (self.total_mib(self.cards[0]) - 300)
             if self.free_mib(self.cards[0]) - options.context_mib < budget:
                 sys.exit("ValueError: Free memory on device on startup is less than desired GPU memory utilization")
         self.start_child()
         self.hold_gpu_memory()
-        time.sleep(options.start_delay)
+        process.work(options.start_delay)
+        if options.hung_starts and is_among(options.hung_starts):
+            process.hang()
         if options.exit_at_start is not None:
-            os._exit(options.exit_at_start)
+            process.exit(options.exit_at_start)
 
     def start_child(self):
         if self.options.child == "detached":
@@ -171,7 +209,7 @@ class Engine:
             subprocess.run([sys.executable, "-c", script], start_new_session=True)
         elif self.options.child == "shares-memory":
             segment = mmap.mmap(-1, 100 * MIB)
-            self.kept.append(segment)
+            self.process.kept.append(segment)
             forked = any(os.fork() == 0 for _ in range(3))
             for offset in range(0, len(segment), 4096):
                 segment[offset] = 1
@@ -188,10 +226,10 @@ class Engine:
             number = self.requests
             self.markers.append(prompt.split()[0])
             if number * options.host_leak_mib <= options.host_cache_mib:
-                self.kept.append(touched(options.host_leak_mib))
+                self.process.take_memory(options.host_leak_mib)
             self.hold_gpu_memory()
             self.note(event="prompt", prompt=prompt)
-            due = number >= options.fault_at and self.streams >= options.fault_streams
+            due = number >= options.fault_at and self.open_streams >= options.fault_streams
             fault, options.fault = (options.fault, None) if due else (None, options.fault)
         if number == 1 and options.gpu_spike_mib:
             for self.extra_gpu_mib in (options.gpu_spike_mib, 0):
@@ -214,11 +252,12 @@ class Engine:
             self.hold_gpu_memory()
 
     def misbehave(self, fault):
-        log(self.options.fault_says) if self.options.fault_says else None
+        if self.options.fault_says:
+            self.process.log(self.options.fault_says)
         if fault == "exit":
-            os._exit(self.options.fault_code)
+            self.process.exit(self.options.fault_code)
         if fault == "signal":
-            os.kill(os.getpid(), self.options.fault_code)
+            self.process.kill(self.options.fault_code)
         if fault in ("hang", "stall", "brain-dead", "exit-after-load", "hang-after-load", "break-after-load"):
             self.state = fault
         if fault in ("xid", "xid-and-exit", "lost"):
@@ -294,9 +333,9 @@ class Handler(BaseHTTPRequestHandler):
         engine.note(event="request", fields=sorted(body), encodings=self.headers.get_all("Accept-Encoding"))
         in_load = body["max_tokens"] > PROBE_TOKENS
         if engine.state == "exit-after-load" and not in_load:
-            os._exit(0)
+            engine.process.exit(0)
         if engine.state == "hang-after-load" and not in_load:
-            time.sleep(600)
+            engine.process.hang()
         fault = engine.begin(prompt) if in_load else "error" if engine.state == "break-after-load" else None
         engine.note(event="images", count=len(content) - 1) if isinstance(content, list) else None
         try:
@@ -327,7 +366,7 @@ class Handler(BaseHTTPRequestHandler):
         is_cached = hash(prompt) in engine.cached and not options.no_prompt_cache
         engine.cached.add(hash(prompt))
         freezes = options.freeze_s and len(words) > PROBE_TOKENS and next(engine.numbers) % 4 == 0
-        time.sleep(options.first_token_delay + (0 if is_cached else options.prefill_delay))
+        engine.process.work(options.first_token_delay + (0 if is_cached else options.prefill_delay))
         for number, word in enumerate(words):
             if fault and number == 2:
                 engine.misbehave(fault)
@@ -336,10 +375,11 @@ class Handler(BaseHTTPRequestHandler):
                 if fault == "crosstalk":
                     word = engine.marker_of_another(prompt)
             while engine.state == "hang" or (engine.state == "stall" and len(words) > PROBE_TOKENS):
-                time.sleep(1)
+                engine.process.hang()
             self.event(choice(word))
-            time.sleep(options.token_delay + options.batch_delay * (engine.streams > 2))
-            time.sleep(options.freeze_s) if freezes and number == 2 else None
+            engine.process.work(engine.token_s)
+            if freezes and number == 2:
+                engine.process.work(options.freeze_s)
         closing = [choice("", "length")]
         if body.get("stream_options") and not engine.options.no_usage:
             usage = {"prompt_tokens": len(prompt.split()), "completion_tokens": len(words)}

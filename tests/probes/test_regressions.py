@@ -7,6 +7,8 @@ import pytest
 from tests.probes.talking import KEYS, having
 from tests.project import failed, scenarios
 
+pytestmark = pytest.mark.in_memory
+
 # The traits; the check that fails; words of its message. A comment names the report that it re-enacts.
 FAULTS = {
     "loops": (["loops"], "answers", "repeat one token or phrase"),  # vllm 21601

@@ -14,6 +14,8 @@ from tests.matrix.planning import cells_of
 from tests.probes.talking import KEYS, TALKER, having
 from tests.project import DATA, failed, outcome, scenarios, verdicts
 
+pytestmark = pytest.mark.in_memory
+
 BOTH = ("answers", "api")
 
 
@@ -39,6 +41,14 @@ def test_probes_can_be_turned_off_and_a_drift_allowed(project):
     assert failed(project.run(versions=versions, **KEYS).cell("new")) >= {"answers"}
     allowed = project.run("--resume", versions=versions, limits={"answer_drift": 1}, **KEYS)
     assert allowed.cell("new")["checks"]["answers"]["verdict"] == "pass"
+
+
+def test_the_questions_can_be_skipped_alone(project):
+    run = project.run(
+        versions=scenarios(old="", new=having("dies of answers")), **KEYS | {"probes": {"skip": ["answers"]}}
+    )
+    assert (run.code, verdicts_of(run.cell("new"))) == (0, ["skip", "pass"]), run
+    assert project.run("--resume", versions=scenarios(old="", new=having("dies of answers")), **KEYS).code == 1
 
 
 def test_a_user_adds_a_probe(project):
@@ -111,6 +121,7 @@ def test_running_out_of_time_is_unknown(project):
     assert (run.code, verdicts_of(run.cell("new"))) == (125, ["pass", "unknown"])
 
 
+@pytest.mark.with_processes
 def test_one_fault_fails_once_and_the_probes_change_no_figure(project):
     run = project.run(probes=None, versions=scenarios(old="", broken="--fault error", dead="--fault exit"))
     assert [verdicts(cell, "fail", "unknown") for cell in run.cells] == [set(), {"complete"}, {"complete", "alive"}]

@@ -1,7 +1,11 @@
 """A baseline that is broken neither lets a bad version through nor blocks its own fix."""
 
+import pytest
+
 from tests.probes.talking import KEYS, having
 from tests.project import failed, scenarios, verdicts
+
+pytestmark = pytest.mark.in_memory
 
 
 def headlines(run):
@@ -10,7 +14,7 @@ def headlines(run):
 
 def gate(project, old, **candidates):
     versions = scenarios(old=old, **{name: having(*traits, noise=0.001) for name, traits in candidates.items()})
-    return project.run("--gate", versions=versions, **KEYS | {"limits": {"slowdown": "100000%"}})
+    return project.run("--gate", versions=versions, **KEYS)
 
 
 def test_one_503_excuses_nothing(project):
@@ -20,7 +24,7 @@ def test_one_503_excuses_nothing(project):
 
 
 def test_where_it_never_starts_the_others_have_to_live_and_make_sense(project):
-    run = gate(project, {"command": ["sh", "-c", "exit 1"]}, sound=[], garbage=["says !!!!"], fragile=["dies of seed"])
+    run = gate(project, "--exit-at-start 1", sound=[], garbage=["says !!!!"], fragile=["dies of seed"])
     assert run.code == 1, run
     assert headlines(run) == {
         "Do not upgrade to version garbage": "it answers nonsense.",

@@ -163,14 +163,14 @@ def test_doctor_looks_at_images(project, double_image):
 
 AS_USER = """
 import os, sys
-from hotfire.host.gpus.lease import Need, lease
+from hotfire.host.gpus.lease import GpuNeed, lease
 from hotfire.host.gpus.nvml import all_gpus
 from hotfire.host.runner_profile import Runner
 runner = Runner("any")
 all_gpus(runner)
 os.umask(0o077)
 os.setuid(int(sys.argv[1]))
-with lease(runner, Need(1, None, 30), lambda why: print("waiting", flush=True)):
+with lease(runner, GpuNeed(1, None, 30), lambda why: print("waiting", flush=True)):
     print("leased", flush=True)
     sys.stdin.read()
 """

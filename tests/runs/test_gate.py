@@ -4,6 +4,8 @@ import pytest
 
 from tests.project import failed, scenarios, verdicts
 
+pytestmark = pytest.mark.in_memory
+
 PROFILE = """
 metrics: {running: vllm:num_requests_running}
 figures:
@@ -30,12 +32,20 @@ def test_a_baseline_that_served_its_load_is_compared_with_whatever_else_it_faile
     assert (run.code, run.cell("old")["known"], failed(run.cell("new"))) == (1, True, {"capacity"}), run
 
 
-def test_an_excused_comparison_is_named(project):
-    run = project.run("--gate", versions=scenarios(old="--fault exit", new="--host-mib 200"))
+@pytest.mark.parametrize(
+    ("probes", "words"),
+    [
+        (None, "Since old crashes, it was not compared on"),
+        (False, "version new works, but nothing was compared: old crashes."),
+    ],
+)
+def test_an_excused_comparison_is_named(project, probes, words):
+    run = project.run("--gate", versions=scenarios(old="--fault exit", new="--host-mib 200"), probes=probes)
     assert (run.code, run.cell("new")["checks"]["host_memory"]["excused"]) == (0, True)
-    assert run.stdout.startswith("version new works, but nothing was compared: old crashes."), run
+    assert words in run.stdout.splitlines()[0], run
 
 
+@pytest.mark.with_processes
 def test_a_fix_is_not_held_to_the_memory_of_a_baseline_that_never_used_its_gpu(project, add_cards):
     add_cards(project, 24_000)
     run = project.run("--gate", versions=scenarios(old="--unused-card 0", new="--gpu-mib 2000"), gpus=1)
@@ -60,6 +70,7 @@ def test_isolation_skips_where_no_marker_came_back(project):
     assert verdicts(run.cell("mute"), "unknown") == set()
 
 
+@pytest.mark.with_processes
 def test_two_tags_of_one_image_are_said_to_test_no_upgrade(project, daemon, double_image, image_name):
     for tag in ("a", "b"):
         daemon.images.get(double_image).tag(image_name(tag))

@@ -118,7 +118,7 @@ def test_a_stranger_is_seen_where_the_drivers_process_ids_mean_nothing(project, 
     cards = add_cards(project, 24_000)
     in_a_pod = (
         "import hotfire.host.gpus.holders as h, hotfire.backends.local as e\n"
-        "h.StrangerWatch.poll = lambda *_: None; e._RELEASE_PATIENCE_S = 0.2"
+        "h.OtherProcessWatch.poll = lambda *_: None; e._RELEASE_PATIENCE_S = 0.2"
     )
     matrix = project.write(gpus=1, args="--gpu-mib 10000 --start-delay 1")
     process = project.start("run", matrix, program=patched_hotfire(in_a_pod))

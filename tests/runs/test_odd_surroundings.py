@@ -7,18 +7,16 @@ import pytest
 
 from tests.project import HOTFIRE, patched_hotfire
 
-BROKEN_STAGE = (
-    "import hotfire.launch.launch as run\ndef planted(*_): raise KeyError('planted')\nrun.send_load = planted"
-)
 NO_PASSWD_ENTRY = "import pwd\ndef absent(uid): raise KeyError(uid)\npwd.getpwuid = absent"
 
 
+@pytest.mark.in_memory
 @pytest.mark.parametrize("debug", ["", "1"])
 def test_hotfire_debug_shows_the_traceback_of_a_trial(project, debug):
     project.env["HOTFIRE_DEBUG"] = debug
-    process = project.start("run", project.write(), program=patched_hotfire(BROKEN_STAGE))
+    process = project.start("run", project.write(args="--fault bug"))
     stderr = process.communicate()[1]
-    assert (process.returncode, "Traceback" in stderr and "in planted" in stderr) == (125, bool(debug))
+    assert (process.returncode, "Traceback" in stderr and "in load" in stderr) == (125, bool(debug))
 
 
 @pytest.mark.parametrize(("args", "code"), [("", 0), ("--fault error", 1)])

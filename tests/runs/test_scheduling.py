@@ -7,6 +7,8 @@ import pytest
 
 from tests.project import HOTFIRE, PYTEST, ROOT, alive, failed, scenarios, wait_until
 
+pytestmark = pytest.mark.in_memory
+
 SUITES = ROOT / "suites"
 SHARED_ENGINE = "on an engine that other cells had used"
 
@@ -18,7 +20,7 @@ def test_pytest_shares_engines_and_reports_only_what_a_fresh_one_shows(project, 
     run = project.pytest(SUITES, "--matrix", matrix, "-n", workers)
     assert (run.code, " failed" in run.stdout.splitlines()[-1]) == (0, False), run
     assert SHARED_ENGINE in run.cell("grown_fat", concurrency=3)["warnings"][-1]
-    assert len(project.noted("start")) == 4, "one for each version, and one more for each cell of the row that failed"
+    assert len(project.noted("start")) == 5, "the usual three, and one more for each cell of the row that failed"
 
 
 def test_a_failure_that_shows_only_against_a_fresh_baseline_is_confirmed_too(project):
@@ -28,7 +30,7 @@ def test_a_failure_that_shows_only_against_a_fresh_baseline_is_confirmed_too(pro
         "    assert reused != [True, cell.version == 'b']\n"
     )
     run = project.run("--checks", "test_own.py", reuse_engine=True, versions=["a", "b", "c"], concurrency=[1, 2])
-    assert (run.code, len(project.noted("start"))) == (0, 6), run
+    assert (run.code, len(project.noted("start"))) == (0, 7), run
 
 
 def test_a_stored_baseline_from_a_shared_engine_is_not_started(project):
@@ -76,6 +78,7 @@ def test_nothing_starts_unless_a_test_will_read_its_record(project, arguments):
     assert ("test_own.py" in run.stdout, project.noted("start")) == (True, [])
 
 
+@pytest.mark.with_processes
 def test_a_signal_to_pytest_stops_its_workers_and_their_engines(project):
     matrix = project.write(concurrency=[1, 2], args="--start-delay 600")
     process = project.start(SUITES, "--matrix", matrix, "-n", 2, program=PYTEST)
@@ -87,6 +90,7 @@ def test_a_signal_to_pytest_stops_its_workers_and_their_engines(project):
     wait_until(lambda: not alive(family), timeout_s=5)
 
 
+@pytest.mark.with_processes
 def test_after_an_interrupt_a_record_whose_row_was_not_finished_is_still_judged(project):
     matrix = project.write(reuse_engine=True, versions=scenarios(dead="--fault exit", stuck="--start-delay 600"))
     process = project.start("run", matrix)
@@ -97,6 +101,7 @@ def test_after_an_interrupt_a_record_whose_row_was_not_finished_is_still_judged(
     assert "go on with --resume" in run.cell("stuck")["checks"]["startup"]["message"]
 
 
+@pytest.mark.with_processes
 def test_the_rest_of_a_killed_workers_job_still_runs(project):
     stuck = [{"when": {"concurrency": 2}, "workload": {"duration": "10m"}}]
     process = project.start("run", project.write(reuse_engine=True, concurrency=[1, 2, 3], overrides=stuck), "-n", 2)
@@ -114,7 +119,7 @@ def test_a_lasting_fixture_is_set_up_before_any_engine_starts(project):
     matrix = project.write(versions=["a", "b"])
     project.pytest("test_own.py", "--matrix", matrix, "-n", 2)
     project.hotfire("run", matrix, "--checks", "test_own.py")
-    assert [start["env"].get("MODE") for start in project.noted("start")] == ["stress"] * 4
+    assert [start["env"].get("MODE") for start in project.noted("start")] == ["stress"] * 6
 
 
 SEEN_BEFORE = """
@@ -147,6 +152,7 @@ def test_a_subtest_that_fails_only_on_a_shared_engine_gets_a_fresh_one(project):
     assert (run.code, len(project.noted("start"))) == (0, 2), run
 
 
+@pytest.mark.with_processes
 @pytest.mark.parametrize("program", [[*HOTFIRE, "run"], [*PYTEST, SUITES, "--matrix"]], ids=["run", "pytest"])
 def test_an_interrupt_keeps_the_verdicts_of_a_shared_engines_earlier_cells(project, program):
     stuck = [{"when": {"concurrency": 2}, "workload": {"duration": "10m"}}]

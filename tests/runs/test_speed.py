@@ -1,6 +1,5 @@
-"""Slowdowns and noise, with engines that really start. test_speed_rules.py has the rules on records."""
+"""The extra starts that confirm a slowdown. test_speed_rules.py has the rules, and test_timing.py the real clock."""
 
-import json
 import re
 import shutil
 import signal
@@ -8,13 +7,11 @@ import signal
 import pytest
 
 from tests.probes.talking import KEYS
-from tests.project import DOUBLE, ROOT, assert_outcome, failed, patched_hotfire, scenarios, wait_until
+from tests.project import DOUBLE, ROOT, assert_outcome, failed, scenarios, wait_until
 
-CONFIRMING = {"speed_starts": 20}
-PACE = "--token-delay 0.01 --prefill-delay 0.15"
+pytestmark = pytest.mark.in_memory
+
 SHORT = {"requests": 4, "prompt_tokens": 32, "max_tokens": 8}
-# One launch against one has to be up to ten times slower still where other programs, such as tests, take the CPUs.
-AS_IF_ALONE = patched_hotfire("import hotfire.backends.watch.neighbours as n; n.Neighbours.cpu_share = lambda _: 0")
 
 
 def speed(cell):
@@ -25,52 +22,9 @@ def started(project):
     return ["new" if "--is-new" in entry["arguments"] else "old" for entry in project.noted("start")]
 
 
-def pair(project, new, *arguments, limits=CONFIRMING, **keys):
+def pair(project, new, *arguments, **keys):
     keys = {"args": "--token-delay 0.01", "concurrency": 4, "workload": SHORT} | keys
-    return project.run(*arguments, versions=scenarios(old="", new=f"--is-new {new}"), limits=limits, **keys)
-
-
-@pytest.fixture(scope="module")
-def planted(new_project):
-    project = new_project("speed")
-    versions = scenarios(
-        old="",
-        five_percent="--token-delay 0.0105 --prefill-delay 0.1575",
-        first_launch=f"--slow-starts {project.folder}/count:1",
-        prefill="--prefill-delay 0.4",
-        cache="--no-prompt-cache",
-        freezes="--freeze-s 3",
-    )
-    return project, project.run(versions=versions, args=PACE, concurrency=4, workload=SHORT, limits=CONFIRMING)
-
-
-@pytest.mark.parametrize(
-    ("version", "words"),
-    [("prefill", "prefill is"), ("cache", "look at its prompt cache"), ("freezes", "streams freeze for")],
-)
-def test_a_slowdown_of_one_phase_fails_and_is_named(planted, version, words):
-    cell = planted[1].cell(version)
-    assert failed(cell) == {"speed"}, planted[1]
-    assert words in speed(cell)[1]
-    assert f"{cell['extra_starts'] // 2} starts each" in speed(cell)[1]
-
-
-def test_a_little_slower_or_slow_once_passes(planted):
-    little, once = map(planted[1].cell, ("five_percent", "first_launch"))
-    assert (speed(little)[0], speed(once)[0]) == ("pass", "pass"), planted[1]
-    assert once["extra_starts"] >= 4
-
-
-def test_report_gives_the_same_verdicts_and_starts_nothing(planted):
-    project, run = planted
-    before, starts = run.cells, len(project.noted("start"))
-    merged = project.hotfire("report", run.out, out="merged")
-    assert (list(map(speed, merged.cells)), merged.code) == (list(map(speed, before)), 1)
-    assert len(project.noted("start")) == starts == 1 + sum(1 + cell["extra_starts"] for cell in before)
-    assert merged.results["engine_starts"] == starts
-    kept = list((merged.out / run.cell("cache")["record"]).parent.glob("speed/cells/*/record*.json"))
-    assert len(kept) == run.cell("cache")["extra_starts"]
-    assert all((path.parents[2] / json.loads(path.read_text())["log"]).exists() for path in kept)
+    return project.run(*arguments, versions=scenarios(old="", new=f"--is-new {new}"), **keys)
 
 
 def test_slow_only_in_a_batch(project):
@@ -85,9 +39,7 @@ def test_slow_only_in_a_batch(project):
 def test_a_healthy_gate_from_init_takes_three_starts_however_many_loads_it_has(project):
     project.hotfire("init", "--engine", "vllm")
     assert "takes 3 engine starts" in project.hotfire("plan", "hotfire.yaml", "--set", "concurrency=[1,2,4,8]").stdout
-    # The limit keeps other tests' use of the CPUs from raising a suspicion.
-    limits = CONFIRMING | {"slowdown": "2000%"}
-    keys = KEYS | {"concurrency": [1, 2, 3, 4], "reuse_engine": True, "limits": limits}
+    keys = KEYS | {"concurrency": [1, 2, 3, 4], "reuse_engine": True}
     run = project.run("--gate", versions=["old", "new"], env={"RELEASE": "{version}"}, **keys)
     assert (run.code, re.findall(r"(\w+)-c1: starting\n", run.stderr)) == (0, ["old", "new", "old"]), run
     judged = {cell["checks"][name]["verdict"] for cell in run.cells_of("new") for name in ("speed", "answers", "api")}
@@ -104,9 +56,27 @@ def test_extra_starts_serve_every_load(project, reuse, first_starts):
         assert len(list((run.out / cell["record"]).parent.glob("speed/cells/*/engine*.log"))) == cell["extra_starts"]
 
 
+def test_several_slow_candidates_each_share_their_extra_starts_among_their_loads(project):
+    versions = scenarios(old="", a="--token-delay 0.05", b="--batch-delay 0.05", c="--token-delay 0.06")
+    run = project.run(
+        versions=versions, args="--token-delay 0.01", concurrency=[1, 4], workload=SHORT, reuse_engine=True
+    )
+    extra = {version: max(cell["extra_starts"] for cell in run.cells_of(version)) for version in "abc"}
+    assert (run.code, run.results["engine_starts"]) == (1, 5 + sum(extra.values())), run
+
+
+def test_a_lone_slow_load_is_sent_several_times_in_each_extra_start_with_other_prompts(project):
+    run = pair(project, "--batch-delay 0.03", concurrency=[1, 2, 4], reuse_engine=True)
+    assert [failed(cell) for cell in run.cells_of("new")] == [set(), set(), {"speed"}], run
+    last_start = project.noted("start")[-1]["pid"]
+    prompts = [entry["prompt"] for entry in project.noted("prompt") if entry["pid"] == last_start]
+    # Two laps, each with a wave of warm-up requests and the load.
+    assert len(prompts) == len(set(prompts)) == 2 * (4 + 4)
+
+
 def test_a_slow_first_launch_of_the_baseline_hides_no_slowdown(project):
     versions = scenarios(old=f"--slow-starts {project.folder}/count:1", new="--token-delay 0.05")
-    run = project.run(versions=versions, args="--token-delay 0.01", concurrency=4, workload=SHORT, limits=CONFIRMING)
+    run = project.run(versions=versions, args="--token-delay 0.01", concurrency=4, workload=SHORT)
     assert (run.code, failed(run.cell("new"))) == (1, {"speed"}), run
 
 
@@ -121,7 +91,7 @@ def test_the_order_alternates_and_repeats_share_their_extra_starts(project):
 def test_a_copy_of_the_shipped_checks_confirms_a_slowdown_under_pytest(project):
     copy = shutil.copytree(ROOT / "suites", project.folder / "suites")
     workload = {"requests": 2, "prompt_tokens": 32, "max_tokens": 4}
-    matrix = project.write(versions=scenarios(old="", new="--token-delay 0.06"), workload=workload, limits=CONFIRMING)
+    matrix = project.write(versions=scenarios(old="", new="--token-delay 0.06"), workload=workload)
     run = project.pytest(copy / "test_speed.py", "--matrix", matrix)
     assert (run.code, failed(run.cell("new"))) == (1, {"speed"}), run
 
@@ -132,8 +102,8 @@ def test_no_extra_start_where_speed_is_not_asked_for(project):
 
 
 def test_an_interrupt_is_no_verdict_and_resume_goes_on(project):
-    versions = scenarios(old="", new="--is-new --token-delay 0.05")
-    project.write(versions=versions, concurrency=4, workload=SHORT, limits=CONFIRMING)
+    versions = scenarios(old="", new=f"--is-new --token-delay 0.05 --hung-starts {project.folder}/count:3")
+    project.write(versions=versions, concurrency=4, workload=SHORT)
     process = project.start("run", "matrix.yaml")
     wait_until(lambda: len(started(project)) == 6)
     process.send_signal(signal.SIGINT)
@@ -152,7 +122,6 @@ def test_a_version_that_dies_in_an_extra_start_has_not_passed(project):
 
 
 def test_the_users_own_limits_with_no_extra_starts(project):
-    project.program = AS_IF_ALONE
     versions = scenarios(
         old="",
         ttft={"args": "--first-token-delay 0.3", "limits": {"ttft": "200ms"}},
@@ -160,7 +129,9 @@ def test_the_users_own_limits_with_no_extra_starts(project):
         throughput_drop={"args": "--token-delay 0.12", "limits": {"throughput_drop": "40%"}},
         as_fast={"limits": {"throughput_drop": "60%", "ttft": "10s", "ttft_increase": "100000%"}},
     )
-    run = project.run(versions=versions, args="--token-delay 0.02", concurrency=4, workload=SHORT)
+    run = project.run(
+        versions=versions, args="--token-delay 0.02", concurrency=4, workload=SHORT, limits={"speed_starts": 0}
+    )
     for limit in ("ttft", "ttft_increase", "throughput_drop"):
         assert_outcome(run.cell(limit), ("fail", {"speed"}))
         assert f"over {limit} of" in speed(run.cell(limit))[1]
@@ -169,7 +140,6 @@ def test_the_users_own_limits_with_no_extra_starts(project):
 
 
 def test_a_stored_baseline_is_not_started_again(project):
-    project.program = AS_IF_ALONE
     project.run("--out", "stored", versions=["old"], args="--token-delay 0.01", concurrency=4, workload=SHORT)
     run = pair(project, "--token-delay 0.1", "--baseline", "stored")
     assert "starts against 1)" in speed(run.cell("new"))[1], run
@@ -177,45 +147,22 @@ def test_a_stored_baseline_is_not_started_again(project):
 
 
 def test_versions_that_ran_apart_are_compared_as_stored_ones_are(project):
-    project.program = AS_IF_ALONE
     for name, delay in (("1", 0.01), ("2", 0.1)):
-        project.run("--out", name, versions=[name], args=f"--token-delay {delay}", workload=SHORT, limits=CONFIRMING)
+        project.run("--out", name, versions=[name], args=f"--token-delay {delay}", workload=SHORT)
     for folders in (("1", "2"), ("merged",)):
         assert speed(project.hotfire("report", *folders, out="merged").cell("2"))[0] == "fail"
 
 
-def test_extra_starts_run_alone_on_the_cards_of_their_cell(project, add_cards):
-    add_cards(project, 24_000, 24_000)
-    run = pair(project, "--token-delay 0.05", gpus=1, args="--token-delay 0.01 --gpu-mib 500")
-    assert failed(run.cell("new")) == {"speed"}, run
-    starts, prompts = project.noted("start"), project.noted("prompt")
-    own = next(entry["cards"] for entry in starts if "--is-new" in entry["arguments"])
-    assert [entry["cards"] for entry in starts[3:]] == [own] * run.cell("new")["extra_starts"]
-    for start in starts[2:]:
-        earlier = {entry["pid"] for entry in starts if entry["time"] < start["time"]}
-        assert all(entry["time"] < start["time"] for entry in prompts if entry["pid"] in earlier)
-
-
-def test_a_throttled_card_is_not_the_engines_fault(project, add_cards):
-    (add_cards(project, 24_000).folder / "0.hot").touch()
-    run = pair(project, "--token-delay 0.05", gpus=1, args="--token-delay 0.01 --gpu-mib 500")
-    verdict, message = speed(run.cell("new"))
-    assert (run.code, verdict) == (125, "unknown"), run
-    assert "GPU 0 was throttled by heat" in message
-    assert "throttled by heat" in run.stdout
-
-
 def test_bisect_follows_a_slowdown(project):
     slow = [{"when": {"version": ">=3"}, "args": "--token-delay 0.05"}]
-    project.write(versions=[1, 2, 3, 4], overrides=slow, concurrency=4, workload=SHORT, limits=CONFIRMING)
+    project.write(versions=[1, 2, 3, 4], overrides=slow, concurrency=4, workload=SHORT)
     found = project.hotfire("bisect", "matrix.yaml", "--certain", "--json").json
     assert (found["first_bad"], found["check"]) == ("3", "speed")
     assert "starts each" in found["message"]
 
 
-@pytest.mark.long
 def test_limit_finds_the_most_load_within_a_latency(project):
-    limits = CONFIRMING | {"token_time": "40ms"}
+    limits = {"token_time": "40ms"}
     project.write(versions=[1], command=[*DOUBLE, "--batch-delay", "0.08"], workload=SHORT, limits=limits)
     found = project.hotfire("limit", "matrix.yaml", "--vary", "concurrency", "--from", 1, "--to", 4, "--json").json
     (limit,) = found["limits"]

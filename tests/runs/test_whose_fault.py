@@ -7,6 +7,8 @@ import pytest
 from tests.project import failed, scenarios
 from tests.runs.test_failures import dies_saying
 
+pytestmark = pytest.mark.in_memory
+
 TROUBLES = {
     "permission": (dies_saying("PermissionError: [Errno 13] Permission denied: '/.cache'"), "chown"),
     "read_only": (dies_saying("OSError: [Errno 30] Read-only file system: '/x'"), "writable volume"),

@@ -7,6 +7,8 @@ import pytest
 from tests.doubles.engine import TORCH_OOM
 from tests.project import DOUBLE, ENGINE, HOTFIRE, wait_until
 
+pytestmark = pytest.mark.in_memory
+
 OOM = ["--fault", "exit", "--fault-says", TORCH_OOM]
 VERSIONS = [f"v{number}" for number in range(1, 9)]
 
@@ -54,6 +56,22 @@ def test_it_begins_with_the_users_run(project):
     assert (ends(found), len(project.noted("start"))) == ((0, "v2", "v3"), 4), found
     missing = bisect(project, "--from-run", "nowhere", **keys)
     assert (missing.code, "name the folder that a run wrote" in missing.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "sent"),
+    [
+        (OOM, "no_oom", set()),
+        (["--has", "soup"], "answers", {"answers"}),
+        (["--has", "one choice"], "api", {"n"}),
+    ],
+)
+def test_a_trial_is_sent_only_what_the_failed_check_reads(project, fault, check, sent):
+    keys = {"versions": VERSIONS[:4], "overrides": [from_version(">=3", fault)]}
+    found = bisect(project, "--certain", concurrency=[1, 2], reuse_engine=True, **keys)
+    assert (*ends(found), found.json["check"]) == (0, "v2", "v3", check), found
+    (v2,) = (start["pid"] for start in project.noted("start") if start["env"]["DOUBLE_VERSION"] == "v2")
+    assert {probe["name"] for probe in project.noted("probe") if probe["pid"] == v2} & {"answers", "n"} == sent
 
 
 def test_an_own_check_bisects(project):
@@ -133,6 +151,7 @@ def repository(project):
     return git, commits
 
 
+@pytest.mark.with_processes
 def test_commits_are_built_in_checkouts_of_hotfires_own(project, repository):
     git, commits = repository
     project.env["HOTFIRE_CACHE"] = str(project.folder / "cache")
@@ -148,6 +167,7 @@ def test_commits_are_built_in_checkouts_of_hotfires_own(project, repository):
     assert project.hotfire(*shlex.split(found.json["reproduce"])[1:]).code == 1
 
 
+@pytest.mark.with_processes
 def test_git_bisect_run_finds_the_planted_commit(project, repository):
     git, commits = repository
     matrix = project.folder / project.write(command="sh repository/serve.in --port {port}")

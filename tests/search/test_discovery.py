@@ -127,12 +127,9 @@ def test_releases_come_from_the_index_that_pip_is_given(tmp_path):
 
 
 @pytest.mark.engine
-@pytest.mark.long
 def test_among_the_real_builds_of_the_channel_6999_cuts_streams(project):
     ends = ["--good", BUILDS[0], "--bad", BUILDS[-1]]
-    found = project.hotfire(
-        "bisect", "quickstart", "--set", "probes=false", "--only", "matrix=streams", *ends, "--json"
-    )
+    found = project.hotfire("bisect", "quickstart", "--only", "matrix=streams", *ends, "--certain", "--json")
     assert set(found.json["candidates"]) >= set(BUILDS)
     if found.json["candidates"] != BUILDS:
         assert 6441 < int(found.json["first_bad"]) <= 6999, "the channel has builds between those two"

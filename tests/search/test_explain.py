@@ -11,6 +11,8 @@ import pytest
 from tests.project import ENGINE, wait_until
 from tests.sources.services import make_wheel, serving_files
 
+pytestmark = pytest.mark.in_memory
+
 
 def write(project, regression, **keys):
     command = [sys.executable, "-S", str(ENGINE.with_name("changing.py")), "--port", "{port}", "--journal", "journal"]
@@ -33,7 +35,7 @@ def test_a_changed_setting_is_put_back_and_the_load_is_shrunk(project):
         found["answer"] == "2 changed num_lanes from 1 to 8. With `--lanes 1` every response is complete (3 of 3 runs)."
     )
     assert list(found["workaround"]["help"]) == ["--lanes"]
-    assert found["workaround"]["unchecked"] == ["speed", "answers", "api"]
+    assert found["workaround"]["unchecked"] == ["speed"]
     smallest = found["smallest"]
     assert (smallest["concurrency"] <= 8, smallest["prompt_tokens"] <= 64, smallest["max_tokens"] <= 16) == (True,) * 3
     assert found["starts"] == len(project.noted("start"))
@@ -72,6 +74,21 @@ def test_it_begins_with_the_users_run_unless_that_is_out_of_date(project):
     assert (found["found"], found["starts"]) == (False, 2)
 
 
+def test_a_lost_feature_takes_few_starts_and_only_a_change_that_passes_is_asked_the_questions(project):
+    project.hotfire("run", write(project, "api", concurrency=[1, 8], reuse_engine=True))
+    found = project.hotfire("explain", "matrix.yaml", "--from-run", "hotfire-results", "--json").json
+    assert (found["check"], found["workaround"]["args"], found["workaround"]["unchecked"]) == (
+        "api",
+        ["--lanes", "1"],
+        ["speed"],
+    )
+    starts = [start["pid"] for start in project.noted("start")[3:]]
+    asked = {probe["pid"] for probe in project.noted("probe") if probe["name"] == "answers"}
+    assert (found["starts"], found["smallest"]["concurrency"]) == (len(starts), 1)
+    assert len(starts) <= 8
+    assert len(asked.intersection(starts)) == found["workaround"]["runs"] - 1
+
+
 def test_a_rejected_flag_gets_its_successor(project):
     workaround = explain(project, "renamed", args="--context-length 9").json["workaround"]
     assert (workaround["args"], workaround["remove"]) == (["--max-context", "9"], ["--context-length"])
@@ -104,6 +121,7 @@ def test_only_the_private_prompts_that_are_needed_are_kept(project, regression, 
     assert [path for path in stored if b"bake the" in path.read_bytes()] == []
 
 
+@pytest.mark.with_processes
 def test_it_names_the_one_bad_package_among_30(project):
     wheels, names = project.folder / "wheels", [f"part{number:02}" for number in range(30)]
     for version in ("1.0", "2.0"):
@@ -124,6 +142,7 @@ def test_it_names_the_one_bad_package_among_30(project):
 
 @pytest.mark.engine
 @pytest.mark.long
+@pytest.mark.with_processes
 def test_the_memory_growth_of_llama_cpp_6999(project):
     lighter = ["--set", "workload.requests=64", "--max-trials", 6]
     found = project.hotfire("explain", "quickstart", "--only", "matrix=memory", *lighter, "--json").json

@@ -3,6 +3,8 @@ import pytest
 from tests.project import scenarios
 from tests.runs.cases import stage
 
+pytestmark = pytest.mark.in_memory
+
 
 def edges(finished):
     return finished.code, [
@@ -53,6 +55,7 @@ def test_an_axis_that_changes_nothing_is_refused(project):
 
 
 @pytest.mark.long
+@pytest.mark.with_processes
 def test_case_3_the_largest_context_that_starts(project, add_cards):
     add_cards(project, 40_960, 40_960)
     search = ["--only", "concurrency=1", "--vary", "context", "--from", 16384, "--to", 65536, "--resolution", 1024]
@@ -63,6 +66,7 @@ def test_case_3_the_largest_context_that_starts(project, add_cards):
 
 @pytest.mark.engine
 @pytest.mark.long
+@pytest.mark.with_processes
 def test_real_llama_cpp_6999_holds_two_streams(project):
     found = project.hotfire(
         "limit", "quickstart", "--only", "matrix=streams", "--vary", "concurrency", "--from", 1, "--to", 8, "--json"

@@ -108,9 +108,16 @@ class SearchTrials:
         earlier_run = None if self._attempts else self._search.earlier_run
         self._attempts[name] += 1
         place = f"trials/{slug(name)}-{self._attempts[name]}"
-        folder = ResultsFolder(self._search.out / place)
         if baselines_from:
-            _copy_baselines(cells, baselines_from.folder, folder)
+            _copy_baselines(cells, baselines_from.folder, ResultsFolder(self._search.out / place))
+        return self._run_in(place, cells, earlier_run)
+
+    def go_on(self, tried: FinishedTrial, cells: Sequence[Cell]) -> FinishedTrial:
+        """Judges that trial under the limits of these cells, and starts only what those need on top."""
+        return self._run_in(tried.name, cells, None)
+
+    def _run_in(self, place: str, cells: Sequence[Cell], earlier_run: StoredRun | None) -> FinishedTrial:
+        folder = ResultsFolder(self._search.out / place)
         policy = Policy(strict=True, fail_on=self._search.fail_on)
         with (
             open_run(cells, folder.path, self._search.runner, policy, resume=True) as run,

@@ -89,6 +89,8 @@ class Feature:
     check_settings: Callable[[Sequence[Cell]], None] | None = None
     # What its part of a record depends on. If that changes, `--resume` runs the cell again.
     fingerprint: Callable[[Cell], str] | None = None
+    # For a search: the cell less whatever of this feature the shipped check of that name does not read.
+    only_for: Callable[[Cell, str], Cell] | None = None
 
 
 def final_steps(context: RunContext) -> list[FinalStep]:

@@ -1,5 +1,7 @@
 """Fingerprints that say when two launches, or two trials, are the same."""
 
+from msgspec.structs import replace
+
 from hotfire.common.files import fingerprint
 from hotfire.launch.context import RunContext
 from hotfire.load.probes import probe_body
@@ -12,8 +14,9 @@ from hotfire.sources.prepare import Prepared
 def launch_key(trial: Trial, command: CommandTemplate) -> str:
     """A fingerprint that is equal for trials that start the same engine in the same way."""
     cell, settings = trial.cell, trial.cell.settings
+    profile = replace(cell.profile, advice={})
     return fingerprint(
-        (trial.number, cell.matrix, cell.version, cell.model, cell.gpus, cell.profile, command.planned, cell.config),
+        (trial.number, cell.matrix, cell.version, cell.model, cell.gpus, profile, command.planned, cell.config),
         (
             settings.image,
             settings.conda,

@@ -219,6 +219,10 @@ class Timeouts(Struct, frozen=True):
     probes: PositiveSeconds = 600.0
 
 
+# In `probes.skip`, it stands for the prompts whose answers are compared.
+QUESTIONS = "answers"
+
+
 class Probes(Struct, frozen=True):
     """The settings of the `answers` and `api` checks."""
 
@@ -230,6 +234,10 @@ class Probes(Struct, frozen=True):
     # speculative decoding, so by default only an engine that hotfire starts is asked.
     logprobs: bool | None = None
     grammars: bool | None = None
+
+    @property
+    def asks_questions(self) -> bool:
+        return self.enabled and QUESTIONS not in self.skip
 
 
 def _parse_volume(text: str) -> str:

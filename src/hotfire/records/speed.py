@@ -6,7 +6,7 @@ from hotfire.records.load import Timing
 
 
 class Relaunch(Struct, frozen=True):
-    """What the verdict needs of one extra start. Its whole record and its log are in the cell's `speed` folder."""
+    """What the verdict needs of one extra start. Its last lap's record and its log are in the folder `speed`."""
 
     timing: Timing | None = None
     # Why there is no timing: what the engine did, or what the runner did.

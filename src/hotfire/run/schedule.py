@@ -79,7 +79,7 @@ class Scheduler:
         self._queue.extendleft(reversed(loads))
         self.pending.update(trial.id for launch in loads for trial in launch.trials)
         for trial, start, shared_by in (launch for launch in launches if isinstance(launch, ExtraLaunch)):
-            self._extra.setdefault((start, shared_by), {})[trial.id] = trial
+            self._extra.setdefault((start, shared_by | {trial.id}), {})[trial.id] = trial
             self.pending.add(trial.id)
 
     def advance(self) -> list[str]:
@@ -100,11 +100,16 @@ class Scheduler:
         return [trial_id for trial_id, _ in ended]
 
     def _ready_extra(self) -> _SharedStart | None:
-        """One that no trial in the queue may yet come to share."""
-        if not self._extra:
-            return None
-        queued = {trial.id for launch in self._queue for trial in launch.trials}
-        return next(((start, shared_by) for start, shared_by in self._extra if shared_by.isdisjoint(queued)), None)
+        """The next one, or None while a trial in the queue may yet come to share one.
+
+        Those of a single trial go first, since it may then want a shared one too. The shared ones go in turn,
+        or a trial that waits for one would miss another.
+        """
+        if alone := next((extra for extra in self._extra if len(extra[1]) == 1), None):
+            return alone
+        queued = (trial.id for launch in self._queue for trial in launch.trials)
+        sharing = {trial_id for _, shared_by in self._extra for trial_id in shared_by}
+        return next(iter(self._extra)) if sharing and sharing.isdisjoint(queued) else None
 
     def _run_extra(self, extra: _SharedStart) -> list[Ended]:
         start, _ = extra
@@ -148,6 +153,6 @@ class Scheduler:
         trials = worker.launch.trials
         running = next((trial for trial in trials if self._run.records.of(trial) is None), trials[-1])
         if rest := [trial for trial in trials if trial is not running]:
-            self._queue.appendleft(worker.launch._replace(trials=rest))
+            self._queue.appendleft(worker.launch._replace(trials=rest, is_replay=False))
         killed = RunnerError("the worker that ran this cell was killed; run it again with --resume")
         return end_with_error(running, killed, self._run.context)

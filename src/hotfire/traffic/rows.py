@@ -27,6 +27,7 @@ SHAPES = 'write each line like {"prompt": "..."} or {"messages": [{"role": "user
 _LONGEST_ROW = 32 * MIB
 _HEAD = 256 * KIB
 _MOST_TITLE_LINES = 20
+_MOST_TITLE_LINES_IN_TEXT = 3
 _SEPARATORS = ",;\t|"
 _LIKE_JSON = re.compile(r"""\s*(\{\s*["']|\[\s*(\{|\[\s*\{|"([^"\\]|\\.)*"\s*(,|]\s*$)))""")
 _SURROGATE = re.compile(r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w")
@@ -178,9 +179,11 @@ class _File:
                 if is_table:
                     fits = len(cells) == 1 or has_rows or above == len(lines) - 1
                 else:
-                    # Text may hold a line like a header, so a title counts only above what a spreadsheet exports.
-                    is_placed = not "".join(lines[:above]).strip() or (separator == "\t" and len(cells) > 1)
-                    fits = is_placed and (len(cells) == 1 or has_rows) and _are_names(cells, line)
+                    # Further down, a line like a header is one of the prompts.
+                    is_near_top = above <= _MOST_TITLE_LINES_IN_TEXT and len(lines) > 2 * above
+                    is_first = not "".join(lines[:above]).strip()
+                    is_placed = is_first if len(cells) == 1 else has_rows and (is_first or is_near_top)
+                    fits = is_placed and _are_names(cells, line)
                 if fits and is_header(cell for cell in cells if is_table or _is_name(cell)):
                     # A title may be a word such as Prompts, above the real header.
                     has_one_column = sum(map(bool, cells)) < 2

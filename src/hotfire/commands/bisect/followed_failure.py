@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hotfire.commands.search_trials import FinishedTrial
 from hotfire.common.vocabulary import Verdict
 from hotfire.decision.same_failure import Sought, Symptom, gist, symptoms
+from hotfire.decision.wording import words_for
 from hotfire.matrix.cell import Cell
 from hotfire.records.results import CellResult
 
@@ -22,7 +23,10 @@ class FollowedFailure:
 
 
 def choose_failure(cells: Sequence[Cell], tried: FinishedTrial, sought: Sought) -> FollowedFailure | None:
-    """The failure to follow: best one that the good end does not share, under the heaviest load that shows it."""
+    """The failure to follow: best one that the good end does not share.
+
+    It is followed under the heaviest load that shows it, or under the lightest if load plays no part.
+    """
     by_id = {cell.id: cell for cell in cells}
     choices = []
     for place, cell in enumerate(cells):
@@ -34,7 +38,8 @@ def choose_failure(cells: Sequence[Cell], tried: FinishedTrial, sought: Sought) 
             telling = (*_MOST_TELLING, *failed).index(symptom.check)
             # Confirming a slowdown costs several starts for each version that is tried.
             is_costly = symptom.check == "speed"
-            choices.append(((followed.is_shared, is_costly, telling, -cell.concurrency, place), followed))
+            load = -cell.concurrency if words_for(symptom.check).depends_on_load else cell.concurrency
+            choices.append(((followed.is_shared, is_costly, telling, load, place), followed))
     return min(choices, key=lambda choice: choice[0])[1] if choices else None
 
 

@@ -9,12 +9,14 @@ from hotfire.commands.bisect.differences import compare_url, differences
 from hotfire.commands.bisect.followed_failure import FollowedFailure, choose_failure, other_words
 from hotfire.commands.search_trials import FinishedTrial, Search, SearchTrials
 from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.shipped_checks import SHIPPED_PREFIX
 from hotfire.common.text import counted
 from hotfire.common.vocabulary import Cause, Verdict
 from hotfire.decision.same_failure import Sought
 from hotfire.matrix.cell import Cell
 from hotfire.records.results import CellResult
 from hotfire.records.searches import Attempt, BisectResult
+from hotfire.run.features import only_for
 from hotfire.search import Bisection, bisect
 from hotfire.search.bisection import TRIES_AT_THE_BAD_END
 from hotfire.sources.commits import Commits
@@ -96,10 +98,9 @@ class Regression:
         tries = 1 if self._method.certain else min(TRIES_AT_THE_BAD_END, self._method.max_trials)
         shared = None
         for number in range(1, tries + 1):
-            tried = self._trials.run("ends", cells, None if "speed" in self._search.fail_on else self._baselines)
+            tried, followed = self._run_ends(cells)
             self._surveys.append(tried)
             self._baselines = self._surveys[0]
-            followed = choose_failure(cells, tried, Sought(self._search.fail_on))
             if followed and not followed.is_shared:
                 return self._following(followed)
             if refuted := None if followed or shared else self._false_premise(tried):
@@ -111,6 +112,17 @@ class Regression:
                 break
         return self._following(shared) if shared else self._refuted("bad_end_passes")
 
+    def _run_ends(self, cells: Sequence[Cell]) -> tuple[FinishedTrial, FollowedFailure | None]:
+        """Speed takes extra starts, so it is judged only if the bad end has no other failure of its own."""
+        sought = Sought(self._search.fail_on)
+        kept_baselines = None if "speed" in sought.names else self._baselines
+        tried = self._trials.run("ends", [cell.without_extra_starts for cell in cells], kept_baselines)
+        followed = choose_failure(cells, tried, sought)
+        if followed is None or followed.is_shared or followed.symptom.check == "speed":
+            tried = self._trials.go_on(tried, cells)
+            followed = choose_failure(cells, tried, sought)
+        return tried, followed
+
     def _with_a_good_end(self, cells: Sequence[Cell], tried: FinishedTrial) -> list[Cell]:
         rows = {cell.row for cell in cells if cell.is_baseline and tried.of(cell).verdict is Verdict.PASS}
         return [cell for cell in cells if cell.row in rows]
@@ -119,8 +131,10 @@ class Regression:
         bad = self._cells(self._bad, followed)[-1]
         surveys = [tried for tried in self._surveys if any(result.id == bad.id for result in tried.results.cells)]
         self._ready = {self._bad: surveys, self._good: surveys[:1]}
-        # Each trial has this one load. A failure that needs earlier ones too would be blamed on the bad end alone.
-        if surveys[-1].of(bad).environment.engine_reused and followed.symptom.check != "capacity":
+        # A trial has only this load, and no questions before the API's probes. If the failure needs more than that,
+        # the bad end has to pass too, or it would get the blame.
+        check = followed.symptom.check.removeprefix(SHIPPED_PREFIX)
+        if check == "api" or (surveys[-1].of(bad).environment.engine_reused and check != "capacity"):
             self._ready[self._bad] = []
         return followed
 
@@ -143,10 +157,13 @@ class Regression:
         return [cell for cell in cells if cell.row == followed.row]
 
     def _run(self, version: str, cells: Sequence[Cell], followed: FollowedFailure) -> FinishedTrial:
-        if followed.symptom.check != "speed":
-            return self._trials.run(version, [cell.without_extra_starts for cell in cells], self._baselines)
-        # One slow launch of the good end, if it were kept, would hide the slowdown in every trial.
-        return self._trials.run(version, cells)
+        check = followed.symptom.check
+        if check == "speed":
+            # One slow launch of the good end, if it were kept, would hide the slowdown in every trial.
+            return self._trials.run(version, [only_for(check, cell) for cell in cells])
+        # The good end stays whole, so that its record can be used again.
+        cells = [cell.without_extra_starts if cell.is_baseline else only_for(check, cell) for cell in cells]
+        return self._trials.run(version, cells, self._baselines)
 
     def _try(self, version: str, followed: FollowedFailure) -> Verdict:
         folder = None

@@ -25,6 +25,7 @@ from hotfire.records.folder import ResultsFolder, Trial
 from hotfire.records.record import Record
 from hotfire.records.searches import Smallest
 from hotfire.report.plan import describe_load
+from hotfire.run.features import only_for
 from hotfire.run.lifecycle import new_run
 from hotfire.search.shrink import Sizes, shrink
 from hotfire.search.subsets import fewest
@@ -145,7 +146,7 @@ class Shrinking:
 
     def _fails_afresh(self, load: Load) -> bool:
         reproduction = self._reproduction
-        good, bad = load.on(reproduction.good), load.on(reproduction.bad)
+        good, bad = (only_for(reproduction.check, load.on(cell)) for cell in (reproduction.good, reproduction.bad))
         tried = self._budget.run(f"load {fingerprint(load)}", [good, bad])
         verdict = reproduction.sought.judge(tried.of(bad)).verdict
         is_shared = (

@@ -18,6 +18,7 @@ from hotfire.decision.wording import words_for
 from hotfire.matrix.settings import Span, Workload
 from hotfire.records.results import CellResult
 from hotfire.records.searches import Workaround
+from hotfire.run.features import only_for
 from hotfire.search.cure import CureSearch
 
 
@@ -31,6 +32,9 @@ class Experiments:
     def _try(self, changes: tuple[Change, ...]) -> Verdict:
         reproduction, what = self._reproduction, str(as_workaround(changes)) or "as it is"
         cell = changed(reproduction.bad, changes)
+        # Only a change that has passed is sent the rest, to see what else it breaks.
+        if frozenset(changes) not in self._cured:
+            cell = only_for(reproduction.check, cell)
         # One slow launch of the good version, if it were kept, would pass for a cure in every trial.
         tried = self._budget.run(
             f"change {fingerprint(what)}",

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from hotfire.common.errors import UserError
 from hotfire.features.probes.api.catalog import probe_names, probes_id_of, probes_of
 from hotfire.features.probes.api.changes import mistake_in_skip
@@ -9,6 +11,7 @@ from hotfire.features.probes.restart import RestartPlanner
 from hotfire.features.probes.step import PROBES
 from hotfire.launch.feature import Feature
 from hotfire.matrix.cell import Cell
+from hotfire.matrix.settings import QUESTIONS
 
 
 def check_probes(cells: Sequence[Cell]) -> None:
@@ -18,8 +21,22 @@ def check_probes(cells: Sequence[Cell]) -> None:
         if settings.files:
             probes_of(cell)
         for name in settings.skip if settings.enabled else ():
-            if mistake := mistake_in_skip(name, probe_names(cell), strict=settings.strict):
+            if mistake := mistake_in_skip(name, [*probe_names(cell), QUESTIONS], strict=settings.strict):
                 raise UserError(f"{cell.file}: probes.skip: {name!r} is no probe or field of the API; {mistake}")
 
 
-FEATURE = Feature(final_step=PROBES, planner=RestartPlanner, check_settings=check_probes, fingerprint=probes_id_of)
+def only_for(cell: Cell, check: str) -> Cell:
+    """`api` keeps all its probes, since a field counts as gone only if no response has it."""
+    probes = cell.settings.probes
+    if check == "api":
+        probes = replace(probes, skip=(*probes.skip, QUESTIONS))
+    elif check == "answers":
+        probes = replace(probes, skip=(*probes.skip, *probe_names(cell)))
+    else:
+        probes = replace(probes, enabled=False)
+    return replace(cell, settings=replace(cell.settings, probes=probes))
+
+
+FEATURE = Feature(
+    final_step=PROBES, planner=RestartPlanner, check_settings=check_probes, fingerprint=probes_id_of, only_for=only_for
+)

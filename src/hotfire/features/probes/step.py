@@ -76,7 +76,7 @@ def resume(state: TrialState, record: Record, died: Record) -> Probing:
         later = _Round(state, record, session).run(
             probes, asker, lambda: answers.extend(asker.ask_gently(shipped_prompts()))
         )
-        if died.load and not (later.death or later.is_cut_short):
+        if died.load and cell.settings.probes.asks_questions and not (later.death or later.is_cut_short):
             answers += _long_answers(asker, cell, died.load)
         later = replace(later, answers=tuple(answers))
     if earlier.death:
@@ -110,7 +110,7 @@ class _Round:
     def __init__(self, state: TrialState, record: Record, session: Session, tried: Sequence[ProbeResult] = ()) -> None:
         self._state = state
         self._session = session
-        self._trier = ProbeSender(session, state.cell.profile.metrics.path, record.capacity.context_tokens)
+        self._sender = ProbeSender(session, state.cell.profile.metrics.path, record.capacity.context_tokens)
         self._embeddings: list[Embedding] = []
         self._results = list(tried)
         self._running: str | None = None
@@ -143,7 +143,7 @@ class _Round:
         )
 
     def _send(self, asker: Asker | None, ask: Callable[[], None]) -> None:
-        if asker:
+        if asker and self._state.cell.settings.probes.asks_questions:
             ask()
             self._embeddings += asker.embed(shipped_prompts().embeddings)
             self._session.require_life()
@@ -151,7 +151,7 @@ class _Round:
             if not is_pointless(each := self._untried.pop(0), self._results):
                 self._running = each.name
                 self._state.say(Activity.PROBE, f"the API: {each.name}, with {len(self._untried)} to go")
-                self._results.append(self._trier.try_probe(each))
+                self._results.append(self._sender.try_probe(each))
         self._session.require_life()
 
 
@@ -173,7 +173,7 @@ def _logged(state: TrialState) -> Scan:
 
 
 def _death(state: TrialState, running: str | None, problem: str) -> Death:
-    """How the engine ended. If that was the runner's doing, the visit is marked as lost."""
+    """How the engine ended. If that was the runner's doing, the trial is marked as lost."""
     handle, settings = state.engine.handle, state.cell.settings
     handle.exited.wait(_DYING_S)
     found = _logged(state).first_cause(failed=True)

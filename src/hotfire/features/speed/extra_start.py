@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from hotfire.common import interruption
 from hotfire.common.files import fingerprint
 from hotfire.common.progress import Activity
+from hotfire.features.speed.laps import median_timing
 from hotfire.launch.context import RunContext
 from hotfire.launch.keys import engine_key
 from hotfire.launch.launch import prepare_trial, run_trials
@@ -28,9 +29,11 @@ class ExtraLoad(NamedTuple):
     number: int
     folder: Path
 
-    @property
-    def trial(self) -> Trial:
-        settings = replace(self.cell.settings, probes=Probes(enabled=False), repeat=1)
+    def trial(self, lap: int = 0) -> Trial:
+        """Each lap has other prompts, or the engine's cache would lighten it."""
+        settings = self.cell.settings
+        workload = replace(settings.workload, seed=settings.workload.seed + lap)
+        settings = replace(settings, workload=workload, probes=Probes(enabled=False), repeat=1)
         return Trial(replace(self.cell, settings=settings), self.number)
 
 
@@ -41,31 +44,43 @@ def timing_key(trial: Trial) -> str:
     return fingerprint(engine_key(trial), trial.cell.params)
 
 
-def time_loads(loads: Sequence[ExtraLoad], context: RunContext, why: str) -> dict[str, Relaunch]:
+def time_loads(loads: Sequence[ExtraLoad], context: RunContext, why: str, laps: int = 1) -> dict[str, Relaunch]:
     """By cell, how each load went, on as few engines as will do. Those that an engine does not reach get another."""
     launches: dict[str, list[ExtraLoad]] = {}
-    for load in sorted(loads, key=lambda load: weight_of(load.trial)):
+    for load in sorted(loads, key=lambda load: weight_of(load.trial())):
         launches.setdefault(timing_key(Trial(load.cell, 1)), []).append(load)
     timed: dict[str, Relaunch] = {}
     for launch in launches.values():
         while left := [load for load in launch if load.cell.id not in timed]:
-            context.say(left[0].trial, Activity.AGAIN, why)
-            timed |= _time_on_one_engine(left, context)
+            context.say(left[0].trial(), Activity.AGAIN, why)
+            timed |= _time_on_one_engine(left, laps, context)
     return timed
 
 
-def _time_on_one_engine(loads: Sequence[ExtraLoad], context: RunContext) -> dict[str, Relaunch]:
+def _time_on_one_engine(loads: Sequence[ExtraLoad], laps: int, context: RunContext) -> dict[str, Relaunch]:
     running = ResultsFolder(loads[0].folder / "running")
-    trials, aside = [load.trial for load in loads], dataclasses.replace(context, folder=running)
+    aside = dataclasses.replace(context, folder=running)
+    trials = [load.trial(lap) for lap in range(laps) for load in loads]
     records = run_trials(trials, lambda: prepare_trial(trials[0], aside), aside)
     interruption.raise_if_requested()
     context.say(trials[0], Activity.IDLE)
-    for load, record in zip(loads, records, strict=False):
-        folder = ResultsFolder(load.folder)
-        log = record.log and folder.take_log(load.trial, running.path / record.log, is_final=True)
-        folder.write(replace(record, run=context.run, log=log), context.redactor)
+
+    timed = {}
+    for load in loads[: len(records)]:
+        own = [record for record in records if record.cell.id == load.cell.id]
+        folder, last = ResultsFolder(load.folder), own[-1]
+        log = last.log and folder.take_log(load.trial(), running.path / last.log, is_final=True)
+        folder.write(replace(last, run=context.run, log=log), context.redactor)
+        timed[load.cell.id] = _of_all_laps([_summary(record) for record in own])
     shutil.rmtree(running.path, ignore_errors=True)
-    return {record.cell.id: _summary(record) for record in records}
+    return timed
+
+
+def _of_all_laps(laps: Sequence[Relaunch]) -> Relaunch:
+    """A lap that fails is the last, and speaks for them all."""
+    if laps[-1].timing is None:
+        return laps[-1]
+    return Relaunch(median_timing([lap.timing for lap in laps if lap.timing]))
 
 
 def _summary(record: Record) -> Relaunch:

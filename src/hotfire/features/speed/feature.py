@@ -22,4 +22,10 @@ def count_second_starts(cells: Sequence[Cell]) -> int:
     return len(launches)
 
 
-FEATURE = Feature(after_figures=time_first_token, planner=SpeedPlanner, healthy_extra_starts=count_second_starts)
+def only_for(cell: Cell, check: str) -> Cell:
+    return cell if check == "speed" else cell.without_extra_starts
+
+
+FEATURE = Feature(
+    after_figures=time_first_token, planner=SpeedPlanner, healthy_extra_starts=count_second_starts, only_for=only_for
+)

@@ -12,6 +12,7 @@ from hotfire.common.vocabulary import Verdict
 from hotfire.features.speed.caps import judge_caps
 from hotfire.features.speed.comparison import judge_slowdown, rounds_against
 from hotfire.features.speed.extra_start import ExtraLoad, time_loads, timing_key
+from hotfire.features.speed.laps import laps_within
 from hotfire.features.speed.ratios import goes_first
 from hotfire.launch.context import RunContext
 from hotfire.launch.feature import ExtraLaunch, SelectedTests
@@ -114,7 +115,7 @@ class SpeedPlanner:
         folder = self._context.folder
         loads = [ExtraLoad(each.cell, 1, folder.speed_path(each.cell) / "second-start") for each in baselines]
         why = f"to be timed after {trials[0].cell.version} as well as before it"
-        # It stands beside first starts, which have no warm-up.
+        # It is compared with first starts, so like those it gets no warm-up.
         context = dataclasses.replace(self._context, gpu_uuids=_gpu_uuids(self._record(baselines[0])))
         timed = time_loads(loads, context, why)
         for baseline in baselines:
@@ -131,10 +132,11 @@ class SpeedPlanner:
 
         context = dataclasses.replace(self._context, warms_up=True, gpu_uuids=_gpu_uuids(furthest))
         version, most = furthest.cell.version, trials[0].cell.limits.speed_starts
+        laps = laps_within(self._load_time_s(self._sharing[trials[0].id]), self._load_time_s(trials))
         timed: dict[str, Relaunch] = {}
         for start, loads in enumerate(sides, furthest.extra_starts + 1):
             why = f"since {version} looks slow (extra start {start} of at most {most})"
-            timed |= time_loads(loads, context, why)
+            timed |= time_loads(loads, context, why, laps)
 
         for trial in trials:
             record = self._record(trial)
@@ -142,6 +144,10 @@ class SpeedPlanner:
             if before := self._records.of_baseline(trial):
                 another = replace(another, baseline=timed.get(before.cell.id), baseline_key=before.key)
             self._context.store(replace(record, speed_rounds=(*record.speed_rounds, another)))
+
+    def _load_time_s(self, trials: Sequence[Trial]) -> float:
+        records = filter(None, map(self._records.of, trials))
+        return sum(record.load.duration_s for record in records if record.load and record.served_whole_load)
 
     def _extra_load(self, trial: Trial, cell: Cell) -> ExtraLoad:
         number = len(self._record(trial).speed_rounds) + 1

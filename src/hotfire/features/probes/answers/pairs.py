@@ -117,13 +117,21 @@ def _top(token: Token) -> Mapping[str, float]:
     return top
 
 
-def _logprob_in(token: Token, other: str, at_most: float = 0.0) -> float:
-    """The logprob of another token in this one's place. One that is not listed is no likelier than any that is."""
-    top = _top(token)
-    return top.get(_plain(other), min(at_most, min(token.top.values(), default=token.logprob)))
+def _logprob_in(token: Token, other: str) -> float:
+    """The logprob of another token in this one's place."""
+    return _top(token).get(_plain(other), min(0.0, _least_listed(token)))
+
+
+def _least_listed(token: Token) -> float:
+    """A token that is not listed is no likelier than this."""
+    return min(token.top.values(), default=token.logprob)
 
 
 def _drift(old: Token, new: Token) -> float:
-    likely = {text: logprob for text, logprob in _top(old).items() if logprob > _LEAST_LOGPROB}
-    changes = [abs(logprob - max(_logprob_in(new, text, logprob), _LEAST_LOGPROB)) for text, logprob in likely.items()]
+    listed, least = _top(new), _least_listed(new)
+    changes = []
+    for text, logprob in _top(old).items():
+        if logprob > _LEAST_LOGPROB:
+            now = listed.get(text, min(logprob, least))
+            changes.append(abs(logprob - max(now, _LEAST_LOGPROB)))
     return statistics.fmean(changes or [0.0])

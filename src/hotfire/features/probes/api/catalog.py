@@ -131,7 +131,7 @@ def probe_names(cell: Cell) -> list[str]:
 
 
 def probes_id_of(cell: Cell) -> str:
-    return fingerprint(cell.settings.probes.enabled, cell.may_ask_for_logprobs, probes_of(cell))
+    return fingerprint(cell.settings.probes.asks_questions, cell.may_ask_for_logprobs, probes_of(cell))
 
 
 @functools.cache
