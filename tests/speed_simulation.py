@@ -85,19 +85,19 @@ def compare(before, now, **limits):
     return finding, starts
 
 
-def in_laps(launch, loads, laps):
+def in_laps(launch, cells, laps):
     if laps == 1:
-        return launch(loads)
-    timings = launch(loads * laps)
-    return [median_timing(timings[load::loads]) for load in range(loads)]
+        return launch(cells)
+    timings = launch(cells * laps)
+    return [median_timing(timings[place :: len(cells)]) for place in range(len(cells))]
 
 
 def compare_cells(before, now, count, **limits):
-    """The same for cells that share their launches. Each function gives the timings of so many loads in a launch."""
-    baselines = [record_of(timing, is_baseline=True) for timing in before(count)]
-    records = [record_of(timing, **limits) for timing in now(count)]
+    """The same for cells that share their launches. Each function gives a timing for each cell that it is given."""
+    baselines = [record_of(timing, is_baseline=True) for timing in before(range(count))]
+    records = [record_of(timing, **limits) for timing in now(range(count))]
     if judge_slowdown(records[0], baselines[0]).wants_second_start:
-        again = zip(baselines, before(count), strict=True)
+        again = zip(baselines, before(range(count)), strict=True)
         baselines = [replace(baseline, second_start=as_relaunch(launch)) for baseline, launch in again]
     findings = list(map(judge_slowdown, records, baselines))
     rounds = 0
@@ -105,7 +105,7 @@ def compare_cells(before, now, count, **limits):
         rounds += 1
         suspects = len(in_doubt) + sum(finding.verdict is Verdict.FAIL for finding in findings)
         order = (now, before) if goes_first(rounds) else (before, now)
-        timings = {launch: in_laps(launch, len(in_doubt), laps_within(count, len(in_doubt))) for launch in order}
+        timings = {launch: in_laps(launch, in_doubt, laps_within(count, len(in_doubt))) for launch in order}
         for cell, own, other in zip(in_doubt, timings[now], timings[before], strict=True):
             another = Round(as_relaunch(own), as_relaunch(other), baselines[cell].key, count / suspects)
             records[cell] = replace(records[cell], speed_rounds=(*records[cell].speed_rounds, another))
@@ -122,8 +122,8 @@ def simulate_cells(name, times, count, runs, seed=0):
     for _ in range(runs):
         noise = launches(name, rng)
         findings, starts = compare_cells(
-            lambda loads, noise=noise: [next(noise) for _ in range(loads)],
-            lambda loads, noise=noise: [slowed(next(noise), times) for _ in range(loads)],
+            lambda loads, noise=noise: [next(noise) for _ in loads],
+            lambda loads, noise=noise: [slowed(next(noise), times) for _ in loads],
             count,
         )
         seen.update({worst(finding.verdict for finding in findings).value: 1, "starts": starts})

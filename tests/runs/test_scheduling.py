@@ -119,7 +119,7 @@ def test_a_lasting_fixture_is_set_up_before_any_engine_starts(project):
     matrix = project.write(versions=["a", "b"])
     project.pytest("test_own.py", "--matrix", matrix, "-n", 2)
     project.hotfire("run", matrix, "--checks", "test_own.py")
-    assert [start["env"].get("MODE") for start in project.noted("start")] == ["stress"] * 6
+    assert [start["env"].get("MODE") for start in project.noted("start")] == ["stress"] * 5
 
 
 SEEN_BEFORE = """

@@ -194,10 +194,10 @@ def test_a_local_version_never_fails_against_a_url_and_passes_only_if_it_is_no_s
 
 @pytest.mark.parametrize(("times_of_others", "starts"), [(1, 10), (1.4, 6)], ids=["alone", "with the others"])
 def test_one_slow_cell_among_many_needs_more_pairs(times_of_others, starts):
-    def now(loads):
-        return [slowed(USUAL, 1.4), *[slowed(USUAL, times_of_others)] * (loads - 1)]
+    def now(cells):
+        return [slowed(USUAL, times_of_others if cell else 1.4) for cell in cells]
 
-    findings, taken = compare_cells(lambda loads: [USUAL] * loads, now, 50)
+    findings, taken = compare_cells(lambda cells: [USUAL] * len(cells), now, 50)
     assert (findings[0].verdict, taken) == ("fail", starts)
 
 
