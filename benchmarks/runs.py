@@ -1,6 +1,6 @@
-"""What hotfire costs around an engine: watching it, time added to a cell, idle cards, and a cancelled run.
+"""What hotfire costs around an engine: watching it, time added to a cell, idle GPUs, and a cancelled run.
 
-Usage: python -m benchmarks.runs. Needs Docker and a C compiler. The engine and the cards are the tests' doubles.
+Usage: python -m benchmarks.runs. Needs Docker and a C compiler. The engine and the GPUs are the tests' doubles.
 """
 
 import json
@@ -14,20 +14,20 @@ import docker
 import psutil
 
 from tests import images
-from tests.doubles.gpus import Cards, build_libraries
+from tests.doubles.gpus import GpuDoubles, build_libraries
 from tests.project import Project, wait_until
 
 
-def project_in(folder, name, cards=0):
+def project_in(folder, name, gpus=0):
     project = Project(Path(folder, name))
     project.folder.mkdir()
-    if cards:
-        project.env |= Cards(build_libraries(project.folder), project.folder / "gpus", [24_000] * cards).env
+    if gpus:
+        project.env |= GpuDoubles(build_libraries(project.folder), project.folder / "gpus", [24_000] * gpus).env
     return project
 
 
 def watching(project, label):
-    """All of hotfire's CPU while one stream waits for its first token: two cards, five processes, and metrics."""
+    """All of hotfire's CPU while one stream waits for its first token: two GPUs, five processes, and metrics."""
     args = "--gpu-mib 1000 --child shares-memory --fault hang --fault-at 1"
     process = project.start("run", project.write(engine="vllm", gpus=2, args=args))
     wait_until(lambda: project.noted("prompt"))
@@ -52,13 +52,13 @@ def added_time(project, label, **keys):
     print(f"{label}: {(wall_s - own_s) / 10:.2f} s added to a cell; {wall_s / 10:.2f} s a cell in all", flush=True)
 
 
-def busy_cards(project):
-    """A card is busy from its engine's start to its last request."""
+def busy_gpus(project):
+    """A GPU is busy from its engine's start to its last request."""
     keys = {"versions": ["old", "new"], "params": {"tp": [1, 2, 4]}, "gpus": "{tp}", "concurrency": [5, 6, 7, 8]}
     assert project.run("-n", "auto", args="--gpu-mib 1000 --start-delay 4.9", **keys).code == 0
     starts, ends = project.noted("start"), {prompt["pid"]: prompt["time"] for prompt in project.noted("prompt")}
-    used_s = sum(len(start["cards"]) * (ends[start["pid"]] - start["time"]) for start in starts)
-    print(f"{len(starts)} cells: cards {used_s / 4 / (max(ends.values()) - starts[0]['time']):.1%} busy", flush=True)
+    used_s = sum(len(start["gpus"]) * (ends[start["pid"]] - start["time"]) for start in starts)
+    print(f"{len(starts)} cells: GPUs {used_s / 4 / (max(ends.values()) - starts[0]['time']):.1%} busy", flush=True)
 
 
 def cancelled(project):
@@ -91,7 +91,7 @@ def main():
             )
         finally:
             client.images.remove(image)
-        busy_cards(project_in(folder, "busy", 4))
+        busy_gpus(project_in(folder, "busy", 4))
         cancelled(project_in(folder, "cancelled"))
 
 

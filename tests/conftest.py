@@ -11,7 +11,7 @@ import pytest
 from hotfire.host.owner import folder_id
 from hotfire.sources.conda import conda_environment
 from tests import images
-from tests.doubles.gpus import Cards, build_libraries
+from tests.doubles.gpus import GpuDoubles, build_libraries
 from tests.project import InMemoryProject, Project
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -67,12 +67,12 @@ def needs_program():
 
 
 @pytest.fixture(scope="session")
-def add_cards(tmp_path_factory, needs_program):
+def add_gpus(tmp_path_factory, needs_program):
     needs_program("cc")
     libraries = build_libraries(tmp_path_factory.mktemp("nvml"))
 
-    def add(project, *cards):
-        made = Cards(libraries, project.folder / "gpus", cards)
+    def add(project, *gpus):
+        made = GpuDoubles(libraries, project.folder / "gpus", gpus)
         project.env |= made.env
         return made
 

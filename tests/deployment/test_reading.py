@@ -47,7 +47,7 @@ def command(cell):
 
 
 COMPOSE = """
-x-cards: &cards {reservations: {devices: [{driver: nvidia, device_ids: ["2", "5"], capabilities: [gpu]}]}}
+x-gpus: &gpus {reservations: {devices: [{driver: nvidia, device_ids: ["2", "5"], capabilities: [gpu]}]}}
 services:
   chat: {image: "ghcr.io/open-webui/open-webui:main", environment: ["OLLAMA_BASE_URL=http://llm"]}
   llm:
@@ -62,7 +62,7 @@ services:
     shm_size: 2gb
     volumes: ["~/.cache/huggingface:/root/.cache/huggingface", "/var/run/docker.sock:/var/run/docker.sock"]
     user: "1000"
-    deploy: {resources: {<<: *cards, limits: {memory: 8G, cpus: "1.5"}}}
+    deploy: {resources: {<<: *gpus, limits: {memory: 8G, cpus: "1.5"}}}
 """
 DOCKER_RUN = r"""
 #!/bin/bash
@@ -323,7 +323,7 @@ def test_an_engines_settings_file_is_mounted_and_not_overridden(tmp_path, write)
     assert cell.settings.docker.volumes == (f"{tmp_path}/vllm.yaml:/hotfire/config/vllm.yaml:ro",)
 
 
-def test_a_settings_file_in_a_mount_or_alone_gives_the_model_and_the_cards(deploy, write):
+def test_a_settings_file_in_a_mount_or_alone_gives_the_model_and_the_gpus(deploy, write):
     write(CONFIG, "etc/vllm.yaml")
     mounted = deploy(
         "docker run --gpus all -v ./etc:/cfg --entrypoint vllm vllm/vllm-openai serve --config /cfg/vllm.yaml"

@@ -63,8 +63,8 @@ def parse_options(arguments=None):
     add("--gpu-spike-mib", type=float, default=0, help="held for 150 ms in the first request")
     add("--context-mib", type=float, help="refuse, as vLLM does, a budget over what a context this large leaves")
     add("--gpu-memory-utilization", type=float, default=0.9)
-    add("--only-card", type=int, help="of the visible ones; the others get only what is held from the start")
-    add("--unused-card", type=int)
+    add("--only-gpu", type=int, help="of the visible ones; the others get only what is held from the start")
+    add("--unused-gpu", type=int)
     add("--fault", help="what to do once in the load: see Engine.misbehave")
     add("--fault-at", type=int, default=3, help="at this request of the load")
     add("--fault-streams", type=int, default=1, help="and only with this many streams open")
@@ -119,7 +119,7 @@ class Engine:
         self.options = options
         self.process = process or Process()
         self.lock = threading.RLock()
-        self.cards = [card for card in self.process.env.get("CUDA_VISIBLE_DEVICES", "").split(",") if card]
+        self.gpus = [gpu for gpu in self.process.env.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
         self.process.take_memory(options.host_mib)
         self.requests = self.streams = 0
         self.extra_gpu_mib = self.last_end = 0
@@ -145,35 +145,35 @@ class Engine:
             with self.lock, Path(self.options.journal).open("a") as file:
                 file.write(json.dumps({"time": time.time(), "pid": self.process.pid, **entry}) + "\n")
 
-    def card_folder(self, card):
-        return Path(os.environ["GPU_DOUBLE"], card)
+    def gpu_folder(self, gpu):
+        return Path(os.environ["GPU_DOUBLE"], gpu)
 
-    def holders(self, card):
+    def holders(self, gpu):
         """Bytes by process id, for the other processes that still run."""
-        files = (file for file in self.card_folder(card).iterdir() if file.name.isdigit())
+        files = (file for file in self.gpu_folder(gpu).iterdir() if file.name.isdigit())
         return {
             int(file.name): int(file.read_text() or 0)
             for file in files
             if int(file.name) != os.getpid() and Path("/proc", file.name, "exe").exists()
         }
 
-    def total_mib(self, card):
-        return int(self.card_folder("cards").read_text().splitlines()[int(card)].split()[0])
+    def total_mib(self, gpu):
+        return int(self.gpu_folder("gpus").read_text().splitlines()[int(gpu)].split()[0])
 
-    def free_mib(self, card):
-        return self.total_mib(card) - 300 - sum(self.holders(card).values()) / MIB
+    def free_mib(self, gpu):
+        return self.total_mib(gpu) - 300 - sum(self.holders(gpu).values()) / MIB
 
     def hold_gpu_memory(self):
         options = self.options
         with self.lock:
             leaked = min(self.requests * options.gpu_leak_mib, options.gpu_cache_mib)
             grown = leaked + self.streams * options.gpu_stream_mib + self.extra_gpu_mib
-            for number, card in enumerate(self.cards if "GPU_DOUBLE" in os.environ else []):
-                mib = options.gpu_mib + (grown if options.only_card in (None, number) else 0)
-                if self.total_mib(card) and mib > self.free_mib(card):
+            for number, gpu in enumerate(self.gpus if "GPU_DOUBLE" in os.environ else []):
+                mib = options.gpu_mib + (grown if options.only_gpu in (None, number) else 0)
+                if self.total_mib(gpu) and mib > self.free_mib(gpu):
                     self.run_out_of_gpu_memory()
-                partial = self.card_folder(card) / f"partial-{os.getpid()}"
-                partial.write_text(str(0 if number == options.unused_card else int(mib * MIB)))
+                partial = self.gpu_folder(gpu) / f"partial-{os.getpid()}"
+                partial.write_text(str(0 if number == options.unused_gpu else int(mib * MIB)))
                 partial.replace(partial.with_name(str(os.getpid())))
 
     def run_out_of_gpu_memory(self):
@@ -182,18 +182,18 @@ class Engine:
 
     def start(self):
         options = self.options
-        shared_with = [pid for card in self.cards if "GPU_DOUBLE" in os.environ for pid in self.holders(card)]
+        shared_with = [pid for gpu in self.gpus if "GPU_DOUBLE" in os.environ for pid in self.holders(gpu)]
         process = self.process
         self.note(
-            event="start", cards=self.cards, shared_with=shared_with, arguments=process.arguments, env=dict(process.env)
+            event="start", gpus=self.gpus, shared_with=shared_with, arguments=process.arguments, env=dict(process.env)
         )
         if options.ignore_sigterm:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
         for line in (*options.say, *(f"{name}={process.env.get(name)}" for name in options.say_env)):
             process.log(line)
         if options.context_mib:
-            budget = options.gpu_memory_utilization * (self.total_mib(self.cards[0]) - 300)
-            if self.free_mib(self.cards[0]) - options.context_mib < budget:
+            budget = options.gpu_memory_utilization * (self.total_mib(self.gpus[0]) - 300)
+            if self.free_mib(self.gpus[0]) - options.context_mib < budget:
                 sys.exit("ValueError: Free memory on device on startup is less than desired GPU memory utilization")
         self.start_child()
         self.hold_gpu_memory()
@@ -261,7 +261,7 @@ class Engine:
         if fault in ("hang", "stall", "brain-dead", "exit-after-load", "hang-after-load", "break-after-load"):
             self.state = fault
         if fault in ("xid", "xid-and-exit", "lost"):
-            self.card_folder(f"{self.cards[0]}.{fault.partition('-')[0]}").write_text(str(self.options.fault_code))
+            self.gpu_folder(f"{self.gpus[0]}.{fault.partition('-')[0]}").write_text(str(self.options.fault_code))
             time.sleep(0.6)
         if fault == "xid-and-exit":
             os._exit(1)

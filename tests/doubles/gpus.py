@@ -1,4 +1,4 @@
-"""Cards of the NVML double in nvml.c. They exist only for a process that is started with `env`."""
+"""GPUs of the NVML double in nvml.c. They exist only for a process that is started with `env`."""
 
 import subprocess
 from contextlib import contextmanager
@@ -12,14 +12,14 @@ def build_libraries(folder):
     return folder
 
 
-class Cards:
-    def __init__(self, libraries, folder, cards):
-        """Each card is its MiB, or its MiB and its name."""
+class GpuDoubles:
+    def __init__(self, libraries, folder, gpus):
+        """Each GPU is its MiB, or its MiB and its name."""
         self.folder = folder
-        cards = [card if isinstance(card, tuple) else (card, f"Double {card} MiB") for card in cards]
-        for index in range(len(cards)):
+        gpus = [gpu if isinstance(gpu, tuple) else (gpu, f"Double {gpu} MiB") for gpu in gpus]
+        for index in range(len(gpus)):
             (folder / str(index)).mkdir(parents=True)
-        (folder / "cards").write_text("".join(f"{mib} {name}\n" for mib, name in cards))
+        (folder / "gpus").write_text("".join(f"{mib} {name}\n" for mib, name in gpus))
         self.env = {"LD_LIBRARY_PATH": str(libraries), "GPU_DOUBLE": str(folder)}
 
     @staticmethod

@@ -1,13 +1,13 @@
 /* A double of libnvidia-ml.so.1 and, with -DCUDA, of the part of libcuda.so.1 that ballast uses.
  *
  * Its state is the folder $GPU_DOUBLE:
- *   cards        a line for each card: its total MiB, a space, its name. A total of 0 shares the host's memory.
- *   <card>/<pid> the bytes that a process holds there. They are free again when the process is gone.
- *   <card>.xid   an Xid to report.
- *   <card>.lost  the card no longer answers.
- *   <card>.closed, <card>.mig, <card>.exclusive, <card>.unlisted
+ *   gpus        a line for each GPU: its total MiB, a space, its name. A total of 0 shares the host's memory.
+ *   <gpu>/<pid> the bytes that a process holds there. They are free again when the process is gone.
+ *   <gpu>.xid   an Xid to report.
+ *   <gpu>.lost  the GPU no longer answers.
+ *   <gpu>.closed, <gpu>.mig, <gpu>.exclusive, <gpu>.unlisted
  *                it gives no handle, and CUDA skips it; is in that mode; or does not list its processes.
- *   <card>/<pid>.draws, <card>/<pid>.both
+ *   <gpu>/<pid>.draws, <gpu>/<pid>.both
  *                the process is a graphics one, or is in both lists.
  */
 #include <dirent.h>
@@ -36,10 +36,10 @@ static int has(const char *format, int first, int second) {
     return file && (fclose(file), 1);
 }
 
-static int describe(int card, u64 *total, char *name) {
-    FILE *file = state("r", "cards", 0, 0);
+static int describe(int gpu, u64 *total, char *name) {
+    FILE *file = state("r", "gpus", 0, 0);
     int found = 0;
-    for (int line = 0; file && line <= card; line++) found = fscanf(file, "%llu %90[^\n]", total, name) == 2;
+    for (int line = 0; file && line <= gpu; line++) found = fscanf(file, "%llu %90[^\n]", total, name) == 2;
     if (file) fclose(file);
     *total <<= 20;
     return found;
@@ -55,14 +55,14 @@ static int is_running(int pid) {
     return read && strrchr(line, ')')[2] != 'Z';
 }
 
-static unsigned holders(int card, Process *processes) {
+static unsigned holders(int gpu, Process *processes) {
     char path[4200];
-    snprintf(path, sizeof path, "%s/%d", getenv("GPU_DOUBLE"), card);
+    snprintf(path, sizeof path, "%s/%d", getenv("GPU_DOUBLE"), gpu);
     DIR *folder = opendir(path);
     unsigned count = 0;
     for (struct dirent *entry; folder && count < MOST_PROCESSES && (entry = readdir(folder));) {
         int pid = atoi(entry->d_name);
-        FILE *file = pid && !strchr(entry->d_name, '.') && is_running(pid) ? state("r", "%d/%d", card, pid) : NULL;
+        FILE *file = pid && !strchr(entry->d_name, '.') && is_running(pid) ? state("r", "%d/%d", gpu, pid) : NULL;
         Process process = {pid, 0, -1, -1};
         if (file && fscanf(file, "%llu", &process.bytes) == 1 && process.bytes) processes[count++] = process;
         if (file) fclose(file);
@@ -71,14 +71,14 @@ static unsigned holders(int card, Process *processes) {
     return count;
 }
 
-static int memory(int card, u64 *total, u64 *free) {
+static int memory(int gpu, u64 *total, u64 *free) {
     char name[96];
     Process processes[MOST_PROCESSES];
-    if (has("%d.lost", card, 0)) return LOST;
-    describe(card, total, name);
+    if (has("%d.lost", gpu, 0)) return LOST;
+    describe(gpu, total, name);
     if (!*total) return NOT_SUPPORTED;
     u64 used = RESERVED;
-    for (unsigned count = holders(card, processes); count--;) used += processes[count].bytes;
+    for (unsigned count = holders(gpu, processes); count--;) used += processes[count].bytes;
     *free = used < *total ? *total - used : 0;
     return OK;
 }
@@ -86,32 +86,32 @@ static int memory(int card, u64 *total, u64 *free) {
 #ifdef CUDA
 
 static u64 allocated;
-static int visible_card(void) { return atoi(strrchr(getenv("CUDA_VISIBLE_DEVICES"), '-') + 1); }
+static int visible_gpu(void) { return atoi(strrchr(getenv("CUDA_VISIBLE_DEVICES"), '-') + 1); }
 
 int cuInit(unsigned flags) { return OK; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, OK; }
 
-static int card_at(int ordinal) {
+static int gpu_at(int ordinal) {
     u64 total;
     char name[96];
-    for (int card = 0; describe(card, &total, name); card++)
-        if (!has("%d.closed", card, 0) && !ordinal--) return card;
+    for (int gpu = 0; describe(gpu, &total, name); gpu++)
+        if (!has("%d.closed", gpu, 0) && !ordinal--) return gpu;
     return -1;
 }
 
 int cuDeviceGetCount(int *count) {
-    for (*count = 0; card_at(*count) >= 0;) ++*count;
+    for (*count = 0; gpu_at(*count) >= 0;) ++*count;
     return OK;
 }
 
-int cuDeviceGetUuid(char *uuid, int ordinal) { return memset(uuid, 0, 16), uuid[15] = card_at(ordinal), OK; }
+int cuDeviceGetUuid(char *uuid, int ordinal) { return memset(uuid, 0, 16), uuid[15] = gpu_at(ordinal), OK; }
 int cuCtxSetCurrent(void *context) { return OK; }
-int cuMemGetInfo_v2(u64 *free, u64 *total) { return memory(visible_card(), total, free); }
+int cuMemGetInfo_v2(u64 *free, u64 *total) { return memory(visible_gpu(), total, free); }
 
 int cuMemAlloc_v2(u64 *address, u64 bytes) {
     u64 free, total;
     if (cuMemGetInfo_v2(&free, &total) || bytes > free) return 2;
-    FILE *file = state("w", "%d/%d", visible_card(), getpid());
+    FILE *file = state("w", "%d/%d", visible_gpu(), getpid());
     fprintf(file, "%llu", allocated += bytes);
     return fclose(file), OK;
 }
@@ -166,13 +166,13 @@ int nvmlDeviceGetMemoryInfo_v2(void *handle, struct { unsigned version; u64 tota
     return info->used = info->total - info->free - RESERVED, code;
 }
 
-static int list(int card, int graphics, unsigned *count, Process *processes) {
+static int list(int gpu, int graphics, unsigned *count, Process *processes) {
     Process found[MOST_PROCESSES];
-    unsigned room = *count, all = holders(card, found);
-    if (has("%d.unlisted", card, 0)) return NOT_SUPPORTED;
+    unsigned room = *count, all = holders(gpu, found);
+    if (has("%d.unlisted", gpu, 0)) return NOT_SUPPORTED;
     *count = 0;
     for (Process *each = found; each < found + all; each++)
-        if (has("%d/%d.both", card, each->pid) || has("%d/%d.draws", card, each->pid) == graphics)
+        if (has("%d/%d.both", gpu, each->pid) || has("%d/%d.draws", gpu, each->pid) == graphics)
             found[(*count)++] = *each;
     if (*count > room) return TOO_SMALL;
     return memcpy(processes, found, *count * sizeof *found), OK;

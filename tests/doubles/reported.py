@@ -79,13 +79,13 @@ class LmdeployOnJetson(Engine):
 
 
 class OldVllm(Engine):
-    """It fills its share of the card, whatever the size of the model."""
+    """It fills its share of the GPU, whatever the size of the model."""
 
     def start(self):
         self.options.no_usage, self.options.token_delay = True, 0
         super().start()
         self.profile()
-        self.options.gpu_mib = self.total_mib(self.cards[0]) * flags.gpu_memory_utilization
+        self.options.gpu_mib = self.total_mib(self.gpus[0]) * flags.gpu_memory_utilization
         self.hold_gpu_memory()
 
 

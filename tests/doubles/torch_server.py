@@ -1,4 +1,4 @@
-"""The engine double on real cards: what it holds are PyTorch tensors, and it runs out when CUDA says so."""
+"""The engine double on real GPUs: what it holds are PyTorch tensors, and it runs out when CUDA says so."""
 
 import os
 import traceback

@@ -1,7 +1,7 @@
 """Runs the real `lmdeploy` command, 0.4.2 or 0.5.0, with this module in place of its CUDA extension, `_turbomind`.
 
 All of lmdeploy's Python runs unchanged, down to the conversion of the weights and the threads that call `forward`.
-The names here are the extension's. It needs a card of the NVML double, and lmdeploy's environment, not hotfire's.
+The names here are the extension's. It needs a gpu of the NVML double, and lmdeploy's environment, not hotfire's.
 
 With DOUBLE_OOM_IN set to the running release, it aborts once `OOM_AT_SEQUENCES` are being generated at once.
 """
@@ -53,9 +53,9 @@ class AbstractTransformerModel:
     def create_llama_model(cls, config, **_):
         settings = configparser.ConfigParser()
         settings.read_string(config)
-        card = Path(os.environ["GPU_DOUBLE"], os.environ["CUDA_VISIBLE_DEVICES"])
-        (card / "partial").write_text(str(HELD_BYTES))
-        (card / "partial").replace(card / str(os.getpid()))
+        gpu = Path(os.environ["GPU_DOUBLE"], os.environ["CUDA_VISIBLE_DEVICES"])
+        (gpu / "partial").write_text(str(HELD_BYTES))
+        (gpu / "partial").replace(gpu / str(os.getpid()))
         log("[TM][INFO] [BlockManager] block_size = 5 MB")
         log("[TM][INFO] [BlockManager] max_block_count = 1800")
         return cls(settings.getint("llama", "session_len"))

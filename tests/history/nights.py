@@ -28,7 +28,7 @@ def cell(
     driver="550",
     settings=None,
     digest=None,
-    card="A40",
+    gpu="A40",
 ):
     def noisy(value, share):
         return value * rng.gauss(1, share)
@@ -36,7 +36,7 @@ def cell(
     checks = dict.fromkeys(CHECKS, CheckResult(Verdict.PASS, "")) | {
         "drain": CheckResult(Verdict(verdict), "it is stuck")
     }
-    card = GpuUsage(uuid="GPU-0", name=card, peak_bytes=int(noisy(30 * GIB * memory, 0.01)))
+    gpu = GpuUsage(uuid="GPU-0", name=gpu, peak_bytes=int(noisy(30 * GIB * memory, 0.01)))
     return CellResult(
         id=f"{version}-c{row}",
         matrix="hotfire",
@@ -54,7 +54,7 @@ def cell(
         requests=Requests(
             sent=8, complete=8, tokens_per_s=noisy(900 * speed, 0.03), ttft=Latency(noisy(0.1, 0.05), 0.2, 0.3)
         ),
-        memory=MemoryFigures(Host(peak_bytes=int(noisy(4 * GIB, 0.01))), (card,)),
+        memory=MemoryFigures(Host(peak_bytes=int(noisy(4 * GIB, 0.01))), (gpu,)),
         capacity=Capacity(kv_tokens=65_536),
         environment=Environment(
             image=f"engine:{version}",

@@ -55,7 +55,7 @@ def test_the_engines_share_of_a_change_of_the_runners_is_still_found(tmp_path):
 
 def test_runners_that_take_turns_hide_no_change(tmp_path):
     def runner(night):
-        return {"card": "AB"[night % 2], "speed": 1 + night % 2}
+        return {"gpu": "AB"[night % 2], "speed": 1 + night % 2}
 
     def new(night):
         return runner(night) | {"speed": (1 + night % 2) * (0.75 if night >= 20 else 1)}

@@ -48,7 +48,7 @@ def test_any_difference_in_what_runs_will_do(tmp_path, keys):
         ("args: -ngl 99\ngpus: 0", 0),
     ],
 )
-def test_llama_cpp_gets_a_card_when_it_is_set_up_for_one(tmp_path, keys, gpus):
+def test_llama_cpp_gets_a_gpu_when_it_is_set_up_for_one(tmp_path, keys, gpus):
     assert cells_of(tmp_path, f"engine: llama.cpp\nmodels: [builtin:tiny]\n{keys}")[0].gpus == gpus
 
 

@@ -67,7 +67,7 @@ MISTAKES = {
     "exclude: [{verison: a}]": "did you mean 'version'?",
     "exclude: [{version: '>=x'}]": "not a range",
     "overrides: [{args: --a}]": "add the cells that this is for",
-    "known_failures: [{when: {version: a}, reason: x}]": "would excuse every failure",
+    "known_failures: [{when: {version: a}, reason: x}]": "would accept every failure",
     "known_failures: [{when: {version: a}, cause: oom}]": "'oom' is not known",
     "known_failures: [{when: {version: a}, checks: [compelte]}]": "did you mean 'complete'?",
     "known_failures: [{when: {version: a}, checks: [[leak]]}]": "expected one value",

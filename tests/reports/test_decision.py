@@ -68,7 +68,7 @@ def test_samples_show_where_the_answers_part(tmp_path):
 
     def answering(*texts):
         answers = (
-            Answer(question="q", way=AskMode.ALONE, is_chat=True, asked=str(n), prompt="Bake", text=text)
+            Answer(question="q", mode=AskMode.ALONE, is_chat=True, asked=str(n), prompt="Bake", text=text)
             for n, text in enumerate(texts)
         )
         return Record(cell=cell, probing=Probing(answers=tuple(answers)))

@@ -57,17 +57,17 @@ def test_tonights_nightly_is_compared_with_last_nights(project):
 
 
 @pytest.mark.parametrize(
-    ("keys", "card", "words"),
+    ("keys", "gpu", "words"),
     [
         ({"workload": {"max_tokens": 9}}, "A", "another workload"),
         ({"concurrency": 5}, "A", "no tested cell"),
         ({}, "B", "other hardware (A)"),
     ],
 )
-def test_a_stored_run_that_is_not_comparable_is_refused(project, add_cards, keys, card, words):
-    cards = add_cards(project, (24_000, "A"))
+def test_a_stored_run_that_is_not_comparable_is_refused(project, add_gpus, keys, gpu, words):
+    gpus = add_gpus(project, (24_000, "A"))
     project.hotfire("run", project.write(gpus=1, args="--gpu-mib 500"), out="stored")
-    (cards.folder / "cards").write_text(f"24000 {card}\n")
+    (gpus.folder / "gpus").write_text(f"24000 {gpu}\n")
     refused = project.run("--baseline", "stored", gpus=1, **keys)
     assert (refused.code, words in refused.stderr, len(project.noted("start"))) == (2, True, 1)
 

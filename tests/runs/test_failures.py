@@ -27,7 +27,7 @@ ENGINE_FAULTS = {
         ("does_not_fit", "startup"),
     ),
     "rejects_a_flag": (dies_saying("x: error: unrecognized arguments: --old"), {"startup"}, ("bad_config", "startup")),
-    "wrong_card": (
+    "wrong_gpu": (
         dies_saying("CUDA error: no kernel image is available"),
         {"startup"},
         ("unsupported_gpu", "startup"),

@@ -46,9 +46,9 @@ def test_an_excused_comparison_is_named(project, probes, words):
 
 
 @pytest.mark.with_processes
-def test_a_fix_is_not_held_to_the_memory_of_a_baseline_that_never_used_its_gpu(project, add_cards):
-    add_cards(project, 24_000)
-    run = project.run("--gate", versions=scenarios(old="--unused-card 0", new="--gpu-mib 2000"), gpus=1)
+def test_a_fix_is_not_held_to_the_memory_of_a_baseline_that_never_used_its_gpu(project, add_gpus):
+    add_gpus(project, 24_000)
+    run = project.run("--gate", versions=scenarios(old="--unused-gpu 0", new="--gpu-mib 2000"), gpus=1)
     assert (run.code, failed(run.cell("old"))) == (0, {"gpu_memory"}), run
     assert "Since old leaves a GPU unused, it was not compared on GPU memory." in run.stdout
 

@@ -16,10 +16,10 @@ MODEL = "lmdeploy/llama2-chat-70b-4bit"
 
 
 @pytest.fixture
-def run_case(project, add_cards):
+def run_case(project, add_gpus):
     """Runs the shipped matrix with `lmdeploy` on the PATH in place of its image, and a small model under its name."""
     prefix = lmdeploy_releases.install()
-    add_cards(project, (46_068, "A40"))
+    add_gpus(project, (46_068, "A40"))
     cache_model(project, MODEL)
     (snapshot,) = project.folder.glob(f"hub/*/snapshots/{COMMIT}")
     shutil.rmtree(snapshot)

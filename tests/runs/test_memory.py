@@ -12,22 +12,22 @@ GPU = {
     "same": ("", PASS),
     "over_its_peak": ({"args": "--gpu-spike-mib 200", "limits": {"gpu_peak": "10100MiB"}}, ("fail", {"gpu_memory"})),
     "over_a_share": ({"limits": {"gpu_peak": "40%"}}, ("fail", {"gpu_memory"})),
-    "each_card_under_its_peak": ({"limits": {"gpu_peak": "11GiB", "gpu_headroom": "12GiB"}}, PASS),
+    "each_gpu_under_its_peak": ({"limits": {"gpu_peak": "11GiB", "gpu_headroom": "12GiB"}}, PASS),
     "little_headroom": ({"limits": {"gpu_headroom": "14GiB"}}, ("fail", {"gpu_memory"})),
     "larger": ("--gpu-mib 11500", ("fail", {"gpu_memory"})),
     "a_little_larger": ("--gpu-mib 10900", PASS),
     "same_peak_more_growth": ("--gpu-mib 9000 --gpu-stream-mib 500", ("fail", {"gpu_memory"})),
     "growth_under_the_noise": ("--gpu-stream-mib 100", PASS),
-    "grows_on_one_card": ("--gpu-stream-mib 300 --only-card 1", ("fail", {"gpu_memory"})),
+    "grows_on_one_gpu": ("--gpu-stream-mib 300 --only-gpu 1", ("fail", {"gpu_memory"})),
     "on_the_cpu": ("--gpu-mib 0", ("fail", {"gpu_memory"})),
-    "ignores_a_card": ("--unused-card 1", ("fail", {"gpu_memory"})),
+    "ignores_a_gpu": ("--unused-gpu 1", ("fail", {"gpu_memory"})),
     "half_on_the_cpu": ("--gpu-mib 4000", ("fail", {"gpu_memory"})),
     "larger_and_breaks_a_stream": ("--gpu-mib 11500 --fault error", ("fail", {"complete", "gpu_memory"})),
     "headroom_that_a_stranger_took": ({"limits": {"gpu_headroom": "13200MiB"}}, ("unknown", {"gpu_memory"})),
     "leaner": ("--gpu-mib 6000", PASS),
     "runs_out": ("--gpu-stream-mib 8000", ("fail", {"no_oom", "complete", "alive"})),
     "leaks": (
-        {"args": "--gpu-leak-mib 1 --only-card 1", "limits": {"leak": "512KiB"}, "workload": SOAK},
+        {"args": "--gpu-leak-mib 1 --only-gpu 1", "limits": {"leak": "512KiB"}, "workload": SOAK},
         ("fail", {"leak"}),
     ),
     "caches": ({"args": "--gpu-leak-mib 2 --gpu-cache-mib 150", "limits": {"leak": "512KiB"}, "workload": SOAK}, PASS),
@@ -35,11 +35,11 @@ GPU = {
 
 
 @pytest.fixture(scope="module")
-def gpu_run(module_project, add_cards):
-    cards = add_cards(module_project, 24_000, 24_000, 24_000)
-    module_project.env["CUDA_VISIBLE_DEVICES"] = f"2,{cards.uuid(0)}"
+def gpu_run(module_project, add_gpus):
+    gpus = add_gpus(module_project, 24_000, 24_000, 24_000)
+    module_project.env["CUDA_VISIBLE_DEVICES"] = f"2,{gpus.uuid(0)}"
     versions = scenarios(baseline="", **{name: keys for name, (keys, _) in GPU.items()})
-    with cards.stranger(0, 700):
+    with gpus.stranger(0, 700):
         return module_project.run(versions=versions, gpus=2, concurrency=2, args="--gpu-mib 10000 --token-delay 0.004")
 
 
@@ -48,7 +48,7 @@ def test_gpu_memory(gpu_run, name):
     assert_outcome(gpu_run.cell(name), GPU[name][1])
 
 
-def test_a_cards_figures_are_above_what_others_held(gpu_run, module_project):
+def test_a_gpus_figures_are_above_what_others_held(gpu_run, module_project):
     clean, shared = gpu_run.cell("over_its_peak")["memory"]["gpus"]
     figures = {"total_bytes": 24_000 * MIB, "ready_bytes": 10_000 * MIB, "peak_bytes": 10_200 * MIB}
     assert clean.items() >= (figures | {"held_before_bytes": 300 * MIB, "least_free_bytes": 13_500 * MIB}).items()
@@ -61,7 +61,7 @@ def test_a_cards_figures_are_above_what_others_held(gpu_run, module_project):
 def test_the_timeline_runs_from_before_launch_to_after_stop(gpu_run):
     timeline = gpu_run.record("over_its_peak")["memory"]["timeline"]
     assert list(timeline["marks_s"]) == ["launch", "ready", "load", "after_load", "stop"]
-    assert [(card[0], max(card), card[-1]) for card in timeline["gpu_bytes"]] == [(0, 10_200 * MIB, 0)] * 2
+    assert [(gpu[0], max(gpu), gpu[-1]) for gpu in timeline["gpu_bytes"]] == [(0, 10_200 * MIB, 0)] * 2
 
 
 def test_a_leak_comes_with_its_rate_and_the_time_that_is_left(gpu_run):
@@ -78,28 +78,28 @@ def test_a_leak_comes_with_its_rate_and_the_time_that_is_left(gpu_run):
         ("lost", "unknown", "stopped answering"),
     ],
 )
-def test_a_broken_card_is_not_the_engines_fault(project, add_cards, fault, verdict, words):
-    add_cards(project, 24_000)
+def test_a_broken_gpu_is_not_the_engines_fault(project, add_gpus, fault, verdict, words):
+    add_gpus(project, 24_000)
     cell = project.run(gpus=1, args=f"--gpu-mib 500 --fault {fault}").cell()
     assert (cell["verdict"], words in (cell["trouble"] or "")) == (verdict, True)
     assert cell["memory"]["gpus"][0]["xids"] == [int(code) for code in fault.split()[2:]]
 
 
-def test_a_stranger_in_mid_cell_makes_an_oom_unknown(project, add_cards):
-    cards = add_cards(project, 24_000)
+def test_a_stranger_in_mid_cell_makes_an_oom_unknown(project, add_gpus):
+    gpus = add_gpus(project, 24_000)
     matrix = project.write(
         gpus=1, args="--gpu-mib 10000 --gpu-leak-mib 100 --token-delay 0.02", workload={"max_tokens": 8, "requests": 30}
     )
     process = project.start("run", matrix)
     wait_until(lambda: project.noted("prompt"))
-    with cards.stranger(0, 12_000) as stranger:
+    with gpus.stranger(0, 12_000) as stranger:
         run = project.finish(process)
     assert (run.code, run.cell()["failure"]) == (125, None)
     assert f"sleep (pid {stranger.pid}, 11.72 GiB) took memory on GPU 0" in run.stdout
 
 
-def test_memory_that_another_program_frees_in_mid_cell_is_not_taken_off_the_engines(project, add_cards):
-    cards = add_cards(project, 24_000)
+def test_memory_that_another_program_frees_in_mid_cell_is_not_taken_off_the_engines(project, add_gpus):
+    gpus = add_gpus(project, 24_000)
     matrix = project.write(
         gpus=1,
         args="--gpu-mib 10800 --start-delay 1",
@@ -107,15 +107,15 @@ def test_memory_that_another_program_frees_in_mid_cell_is_not_taken_off_the_engi
         concurrency=[1, 2],
         reuse_engine=True,
     )
-    with cards.stranger(0, 1000):
+    with gpus.stranger(0, 1000):
         process = project.start("run", matrix)
         wait_until(lambda: project.noted("start"))
     run = project.finish(process)
     assert "another program freed 1000 MiB on GPU 0" in run.cell(concurrency=1)["trouble"]
 
 
-def test_a_stranger_is_seen_where_the_drivers_process_ids_mean_nothing(project, add_cards):
-    cards = add_cards(project, 24_000)
+def test_a_stranger_is_seen_where_the_drivers_process_ids_mean_nothing(project, add_gpus):
+    gpus = add_gpus(project, 24_000)
     in_a_pod = (
         "import hotfire.host.gpus.holders as h, hotfire.backends.local as e\n"
         "h.OtherProcessWatch.poll = lambda *_: None; e._RELEASE_PATIENCE_S = 0.2"
@@ -123,23 +123,23 @@ def test_a_stranger_is_seen_where_the_drivers_process_ids_mean_nothing(project, 
     matrix = project.write(gpus=1, args="--gpu-mib 10000 --start-delay 1")
     process = project.start("run", matrix, program=patched_hotfire(in_a_pod))
     wait_until(lambda: project.noted("start"))
-    with cards.stranger(0, 13_000):
+    with gpus.stranger(0, 13_000):
         run = project.finish(process)
     assert (run.code, "took memory on GPU 0" in run.stdout) == (125, True), run
 
 
 @pytest.mark.parametrize(("held_mib", "verdict"), [(0, "fail"), (1000, "unknown")])
-def test_a_fraction_that_an_empty_card_cannot_give_is_the_engines_failure(project, add_cards, held_mib, verdict):
+def test_a_fraction_that_an_empty_gpu_cannot_give_is_the_engines_failure(project, add_gpus, held_mib, verdict):
     refusal = "ValueError: Free memory on device on startup is less than desired GPU memory utilization"
-    with add_cards(project, 24_000).stranger(0, held_mib):
+    with add_gpus(project, 24_000).stranger(0, held_mib):
         assert project.run(gpus=1, args=["--say", refusal, "--exit-at-start", "1"]).cell()["verdict"] == verdict
 
 
-def test_a_card_that_shares_the_hosts_memory_is_measured_there(project, add_cards):
-    add_cards(project, (0, "Orin"))
-    (card,) = project.run(gpus=1, args="--host-mib 1500").cell()["memory"]["gpus"]
-    assert card["shares_host_memory"]
-    assert card["peak_bytes"] == pytest.approx(1500 * MIB, rel=0.4)
+def test_a_gpu_that_shares_the_hosts_memory_is_measured_there(project, add_gpus):
+    add_gpus(project, (0, "Orin"))
+    (gpu,) = project.run(gpus=1, args="--host-mib 1500").cell()["memory"]["gpus"]
+    assert gpu["shares_host_memory"]
+    assert gpu["peak_bytes"] == pytest.approx(1500 * MIB, rel=0.4)
 
 
 HOST = {

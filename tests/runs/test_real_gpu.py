@@ -51,10 +51,10 @@ def test_a_real_oom_is_named_with_its_size(run):
     assert failure["requested_bytes"] == pytest.approx(1_000_000 * MIB, rel=0.001)
 
 
-def test_ballast_leaves_a_small_card(project):
+def test_ballast_leaves_a_small_gpu(project):
     run = project.run(
         versions=scenarios(fits="--gpu-mib 2048", too_large="--gpu-mib 4608"), simulate_card_size="4GiB", **SERVER
     )
-    (card,) = run.cell("fits")["memory"]["gpus"]
+    (gpu,) = run.cell("fits")["memory"]["gpus"]
     assert (run.cell("fits")["verdict"], run.cell("too_large")["failure"]["cause"]) == ("pass", "gpu_oom"), run
-    assert card["peak_bytes"] + card["least_free_bytes"] == pytest.approx(4096 * MIB, abs=256 * MIB)
+    assert gpu["peak_bytes"] + gpu["least_free_bytes"] == pytest.approx(4096 * MIB, abs=256 * MIB)

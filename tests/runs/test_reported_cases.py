@@ -9,8 +9,8 @@ def failures(run):
 
 
 @pytest.fixture
-def case_1(project, add_cards):
-    add_cards(project, (46_068, "A40"))
+def case_1(project, add_gpus):
+    add_gpus(project, (46_068, "A40"))
     return stage(project, 1)
 
 
@@ -40,8 +40,8 @@ def test_case_1_a_baseline_that_answers_with_empty_text_fails(project, case_1):
     assert (failed(old), old["requests"]["faults"], old["failure"]) == ({"complete"}, {"empty": 30}, None)
 
 
-def test_case_2_flags_turn_an_oom_into_an_unsupported_card(project, add_cards):
-    add_cards(project, (0, "Orin"))
+def test_case_2_flags_turn_an_oom_into_an_unsupported_gpu(project, add_gpus):
+    add_gpus(project, (0, "Orin"))
     run = project.hotfire("run", *stage(project, 2), "--runner", "jetson")
     assert failures(run) == [("gpu_oom", "startup", "tuning")] * 2 + [("unsupported_gpu", "startup", "tuning")], run
     assert "try 0.25" in run.cells[0]["failure"]["advice"]
@@ -49,8 +49,8 @@ def test_case_2_flags_turn_an_oom_into_an_unsupported_card(project, add_cards):
     assert run.cells[0]["memory"]["gpus"][0]["shares_host_memory"]
 
 
-def test_case_3_long_contexts_do_not_start_and_preallocation_is_no_fault(project, add_cards):
-    add_cards(project, 40_960, 40_960)
+def test_case_3_long_contexts_do_not_start_and_preallocation_is_no_fault(project, add_gpus):
+    add_gpus(project, 40_960, 40_960)
     run = project.hotfire("run", *stage(project, 3))
     assert failures(run) == [None, ("gpu_oom", "load", None), *[("gpu_oom", "startup", "profiling")] * 4], run
     assert run.cells[0]["verdict"] == "pass"
@@ -60,8 +60,8 @@ def test_case_3_long_contexts_do_not_start_and_preallocation_is_no_fault(project
     assert len(project.noted("start")) == 4, "a launch that failed is not tried for the next concurrency"
 
 
-def test_case_4_the_profiling_run_is_named_and_the_advice_works(project, add_cards):
-    add_cards(project, 81_920, 81_920)
+def test_case_4_the_profiling_run_is_named_and_the_advice_works(project, add_gpus):
+    add_gpus(project, 81_920, 81_920)
     run = project.hotfire("run", *stage(project, 4))
     assert failures(run) == [("gpu_oom", "startup", "profiling"), None], run
     plain, remedied = run.cells
@@ -71,8 +71,8 @@ def test_case_4_the_profiling_run_is_named_and_the_advice_works(project, add_car
     assert (remedied["verdict"], [entry["count"] for entry in project.noted("images")]) == ("pass", [1] * (16 + 6))
 
 
-def test_case_5_what_others_hold_is_recorded_and_a_refusal_is_no_oom(project, add_cards):
-    with add_cards(project, (12_288, "RTX 3060")).stranger(0, 1500):
+def test_case_5_what_others_hold_is_recorded_and_a_refusal_is_no_oom(project, add_gpus):
+    with add_gpus(project, (12_288, "RTX 3060")).stranger(0, 1500):
         run = project.hotfire("run", *stage(project, 5), "--runner", "desktop")
     oom, refusal = ("gpu_oom", "startup"), ("bad_config", "startup", "weights")
     assert failures(run) == [(*oom, "kv_allocation"), (*oom, "profiling"), refusal], run

@@ -90,12 +90,12 @@ def test_a_launch_that_failed_is_not_tried_for_each_concurrency(project):
     assert all("last-words" in (run.out / cell["log"]).read_text() for cell in run.cells)
 
 
-def test_resume_keeps_no_record_of_another_card_or_of_a_shared_engine(project, add_cards):
-    cards = add_cards(project, (80_000, "A"))
+def test_resume_keeps_no_record_of_another_gpu_or_of_a_shared_engine(project, add_gpus):
+    gpus = add_gpus(project, (80_000, "A"))
     keys = {"gpus": 1, "args": "--gpu-mib 30000", "concurrency": [1, 2]}
     assert new_starts(project, reuse_engine=True, **keys) == (0, 1)
     assert new_starts(project, "--resume", **keys) == (0, 1)
-    (cards.folder / "cards").write_text("24000 A\n")
+    (gpus.folder / "gpus").write_text("24000 A\n")
     assert new_starts(project, "--resume", **keys) == (1, 1)
 
 

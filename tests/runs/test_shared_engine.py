@@ -111,8 +111,8 @@ def test_memory_that_earlier_cells_may_have_taken_is_measured_on_a_fresh_engine(
 
 
 @pytest.mark.with_processes
-def test_a_shared_engine_does_not_hide_growth_that_an_earlier_cell_began(project, add_cards):
-    add_cards(project, 24_000)
+def test_a_shared_engine_does_not_hide_growth_that_an_earlier_cell_began(project, add_gpus):
+    add_gpus(project, 24_000)
     versions = scenarios(old="", new="--gpu-leak-mib 25")
     run = shared(project, versions=versions, gpus=1, concurrency=[1, 2], args="--gpu-mib 20000")
     assert SHARED_ENGINE in run.cell("new", concurrency=2)["warnings"][-1]

@@ -54,20 +54,20 @@ def test_report_gives_the_same_verdicts_and_starts_nothing(planted):
     assert all((path.parents[2] / json.loads(path.read_text())["log"]).exists() for path in kept)
 
 
-def test_extra_starts_run_alone_on_the_cards_of_their_cell(project, add_cards):
-    add_cards(project, 24_000, 24_000)
+def test_extra_starts_run_alone_on_the_gpus_of_their_cell(project, add_gpus):
+    add_gpus(project, 24_000, 24_000)
     run = pair(project, "--token-delay 0.05", gpus=1, limits=CONFIRMING, args="--token-delay 0.01 --gpu-mib 500")
     assert failed(run.cell("new")) == {"speed"}, run
     starts, prompts = project.noted("start"), project.noted("prompt")
-    own = next(entry["cards"] for entry in starts if "--is-new" in entry["arguments"])
-    assert [entry["cards"] for entry in starts[3:]] == [own] * run.cell("new")["extra_starts"]
+    own = next(entry["gpus"] for entry in starts if "--is-new" in entry["arguments"])
+    assert [entry["gpus"] for entry in starts[3:]] == [own] * run.cell("new")["extra_starts"]
     for start in starts[2:]:
         earlier = {entry["pid"] for entry in starts if entry["time"] < start["time"]}
         assert all(entry["time"] < start["time"] for entry in prompts if entry["pid"] in earlier)
 
 
-def test_a_throttled_card_is_not_the_engines_fault(project, add_cards):
-    (add_cards(project, 24_000).folder / "0.hot").touch()
+def test_a_throttled_gpu_is_not_the_engines_fault(project, add_gpus):
+    (add_gpus(project, 24_000).folder / "0.hot").touch()
     run = pair(project, "--token-delay 0.05", gpus=1, limits=CONFIRMING, args="--token-delay 0.01 --gpu-mib 500")
     verdict, message = speed(run.cell("new"))
     assert (run.code, verdict) == (125, "unknown"), run

@@ -220,7 +220,7 @@ def test_every_version_gets_the_same_prompts(project):
     assert len(set(prompts)) == 8
 
 
-def test_a_process_gets_the_environment_no_card_and_an_empty_compile_cache(project):
+def test_a_process_gets_the_environment_no_gpu_and_an_empty_compile_cache(project):
     project.env |= {"INHERITED": "yes", "TRITON_CACHE_DIR": "/warm"}
     run = project.run(concurrency=[1, 2], env={"OWN": "c{concurrency}"})
     first, second = (start["env"] for start in project.noted("start"))

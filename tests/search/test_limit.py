@@ -56,8 +56,8 @@ def test_an_axis_that_changes_nothing_is_refused(project):
 
 @pytest.mark.long
 @pytest.mark.with_processes
-def test_case_3_the_largest_context_that_starts(project, add_cards):
-    add_cards(project, 40_960, 40_960)
+def test_case_3_the_largest_context_that_starts(project, add_gpus):
+    add_gpus(project, 40_960, 40_960)
     search = ["--only", "concurrency=1", "--vary", "context", "--from", 16384, "--to", 65536, "--resolution", 1024]
     found = project.hotfire("limit", *stage(project, 3), *search, "--set", "workload.max_tokens=8", "--json")
     assert edges(found) == (0, [("v0.2.6", 23_552, 24_576)]), found

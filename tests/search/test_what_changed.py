@@ -78,7 +78,7 @@ OLD = Help(
 )
 NEW = Help(
     "--size N  of a page (default: 2)\n--enable-log-requests, --no-enable-log-requests  log them\n"
-    "--lanes N  streams at once\n--share F  of the card (default: 0.9)"
+    "--lanes N  streams at once\n--share F  of the GPU (default: 0.9)"
 )
 
 

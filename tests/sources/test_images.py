@@ -106,8 +106,8 @@ def test_a_container_that_someone_else_stops_is_not_the_engines_crash(project, d
     assert (run.code, "stopped the engine's container" in run.stdout) == (125, True)
 
 
-def test_a_daemon_that_cannot_give_gpus_is_unknown(project, daemon, double_image, add_cards, new_containers):
-    add_cards(project, 24_000)
+def test_a_daemon_that_cannot_give_gpus_is_unknown(project, daemon, double_image, add_gpus, new_containers):
+    add_gpus(project, 24_000)
     run = project.run(image=double_image, command=None, gpus=1)
     assert (run.code, "NVIDIA Container Toolkit" in run.stdout, new_containers()) == (125, True, set())
 
@@ -120,7 +120,7 @@ def test_a_daemon_that_cannot_give_gpus_is_unknown(project, daemon, double_image
         ("cdi", '"Driver": "cdi", "Count": 0, "DeviceIDs": ["nvidia.com/gpu=GPU-a", "nvidia.com/gpu=GPU-b"]'),
     ],
 )
-def test_cards_are_asked_for_by_uuid(access, wanted):
+def test_gpus_are_asked_for_by_uuid(access, wanted):
     gpus = [Gpu(3, "GPU-a", "x", handle=1), Gpu(5, "GPU-b", "x", handle=2)]
     assert wanted in json.dumps(gpu_options(Runner("any", gpu_access=access), gpus))
 

@@ -89,7 +89,7 @@ def ollama_publisher(folder):
 
 @pytest.mark.engine
 @pytest.mark.long
-def test_ollama_pulls_before_a_card_is_leased_and_follows_a_name_that_moves(project, needs_program):
+def test_ollama_pulls_before_a_gpu_is_leased_and_follows_a_name_that_moves(project, needs_program):
     needs_program("docker-registry")
     program = Path(conda_environment(["ollama ==0.24.0 cpu*"], print).prefix, "bin/ollama")
     keys = {"engine": "ollama", "command": [str(program), "serve"], "gpus": 0}
@@ -101,7 +101,7 @@ def test_ollama_pulls_before_a_card_is_leased_and_follows_a_name_that_moves(proj
     ):
         pushed, keys["models"] = f"http://{address}/org/name:latest", f"{library}/org/name:latest"
         publish("builtin:tiny", pushed)
-        assert project.run(**keys | {"gpus": 1}).code == 125, "there is no card to lease"
+        assert project.run(**keys | {"gpus": 1}).code == 125, "there is no gpu to lease"
         assert list(project.folder.glob("cache/engines/ollama/models/manifests/*/org/name/latest"))
         first = project.run(**keys)
         assert first.code == 0, first

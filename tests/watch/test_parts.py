@@ -24,10 +24,10 @@ from tests.project import DATA, MIB, wait_until
 
 @given(st.integers(0, 19_999), st.integers(0, 19_999))
 @settings(max_examples=15)
-def test_thinning_keeps_each_peak_near_its_time(host_at, card_at):
+def test_thinning_keeps_each_peak_near_its_time(host_at, gpu_at):
     builder = TimelineBuilder()
     for number in range(20_000):
-        builder.add(number * 0.04, number, [900 if number == host_at else 5, 700 if number == card_at else None])
+        builder.add(number * 0.04, number, [900 if number == host_at else 5, 700 if number == gpu_at else None])
     timeline = builder.build(1)
     assert len(timeline.time_s) < MOST_POINTS
     assert timeline.time_s[timeline.host_bytes.index(900)] == pytest.approx(host_at * 0.04, abs=30)
@@ -123,10 +123,10 @@ def test_a_hardware_slowdown_counts_only_if_it_lasts(monkeypatch, surveys, is_th
     monkeypatch.setattr(memory, "XidListener", lambda gpu: None)
     monkeypatch.setattr(memory, "time", SimpleNamespace(monotonic=itertools.count(1, 0.3).__next__))
     readings = ({HARDWARE_SLOWDOWN} if is_slowed else set() for is_slowed in surveys)
-    card = memory.GpuWatch(SimpleNamespace(memory=lambda: None, throttles=readings.__next__), 0)
+    gpu = memory.GpuWatch(SimpleNamespace(memory=lambda: None, throttles=readings.__next__), 0)
     for _ in surveys:
-        card.look_for_throttles()
-    assert bool(card.throttles) is is_throttled
+        gpu.look_for_throttles()
+    assert bool(gpu.throttles) is is_throttled
 
 
 @pytest.mark.parametrize(

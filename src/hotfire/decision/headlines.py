@@ -52,7 +52,7 @@ def not_compared(version: JudgedVersion) -> Headline:
             Verdict.PASS, f"{version.title} works", f"{passed}, and nothing was compared.", reach_of(version)
         )
     why = "the checks that compare are turned off"
-    if _excused_topics(version):
+    if _waived_topics(version):
         why = f"{version.baseline_name} {_baseline_fault(version)}"
     lead = f"{version.title} works, but nothing was compared"
     return Headline(Verdict.PASS, lead, f"{why}. {passed.capitalize()}.", reach_of(version))
@@ -60,20 +60,20 @@ def not_compared(version: JudgedVersion) -> Headline:
 
 def upgrade(version: JudgedVersion) -> Headline:
     reason = f"it passed every check that ran, against {version.baseline_name}."
-    if topics := _excused_topics(version):
+    if topics := _waived_topics(version):
         reason += f" Since {version.baseline_name} {_baseline_fault(version)}, it was not compared on {topics}."
     return Headline(Verdict.PASS, f"Upgrade to {with_its_settings(version)}", reason, reach_of(version))
 
 
-def _excused_topics(version: JudgedVersion) -> str:
-    return in_a_row(words_for(name).topic for result in version.results for name in result.excused_checks)
+def _waived_topics(version: JudgedVersion) -> str:
+    return in_a_row(words_for(name).topic for result in version.results for name in result.waived_checks)
 
 
 def _baseline_fault(version: JudgedVersion) -> str:
     defects = (
         defect
         for cell, baseline in version.pairs
-        if cell.result.excused_checks
+        if cell.result.waived_checks
         for defect in defects_of(baseline.result)
     )
     return min(defects, default=Defect(0, "fails in the probes")).phrase

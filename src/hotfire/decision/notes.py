@@ -34,8 +34,8 @@ def _mended(cell: Cell, result: CellResult) -> Iterator[str]:
 def _not_compared(cells: Sequence[Cell], results: Mapping[str, CellResult]) -> Iterator[str]:
     """What a gate let through without a comparison."""
     by_checks: dict[tuple[str, ...], list[str]] = {}
-    for result in (result for result in results.values() if result.excused_checks):
-        by_checks.setdefault(result.excused_checks, []).append(result.id)
+    for result in (result for result in results.values() if result.waived_checks):
+        by_checks.setdefault(result.waived_checks, []).append(result.id)
     for checks, ids in by_checks.items():
         yield (
             f"--gate did not compare {', '.join(checks)} for {and_more(ids)}, since the baseline's own failure "

@@ -34,9 +34,9 @@ def samples_of(record: Record | None, baseline: Record | None) -> tuple[Sample, 
     before = {
         answer.asked: answer
         for answer in baseline.probing.answers
-        if answer.way is not AskMode.WARM and not answer.problem
+        if answer.mode is not AskMode.WARM and not answer.problem
     }
-    fresh = (answer for answer in record.probing.answers if answer.way is not AskMode.WARM and not answer.problem)
+    fresh = (answer for answer in record.probing.answers if answer.mode is not AskMode.WARM and not answer.problem)
     samples = [_sample(answer, before[answer.asked]) for answer in fresh if answer.asked in before]
     parted = sorted((each for each in samples if each.own != each.baseline), key=lambda each: len(each.common))
     return tuple(parted[:2] or samples[:1])

@@ -32,7 +32,7 @@ def _table() -> _Advice:
 
 
 def for_message(evidence: str, cause: Cause, runner: str | None, profile: Profile | None = None) -> str | None:
-    """The advice for these very words, or else for this trouble of the runner."""
+    """The advice for these very words, or else for this runner error."""
     fitting = (each for each in _table().messages if each.cause in (None, cause) and each.runner in (None, runner))
     engines = (None, profile and profile.name)
     own = next((each.text for each in fitting if each.engine in engines and re.search(each.line, evidence)), None)

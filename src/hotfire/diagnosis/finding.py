@@ -15,7 +15,7 @@ _EVIDENCE_CHARACTERS = 600
 # About one traceback.
 _SHORTLY_BEFORE_BYTES = 8192
 
-# The runner's troubles that a new version can bring with it, as when it runs as another user.
+# The runner errors that a new version can bring with it, as when it runs as another user.
 MAY_BE_THE_VERSIONS = frozenset({"permission", "read_only", "open_files", "threads", "compiler", "terminated"})
 
 

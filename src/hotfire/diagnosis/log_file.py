@@ -21,7 +21,7 @@ _ONLY_A_TRIAL_CAN_TELL = ("host_limit", "busy_gpu_or_fraction")
 
 
 class Diagnosis(Failure, frozen=True, kw_only=True):
-    """What a log shows. With the cause `none`, the evidence is the runner's trouble or something worth knowing."""
+    """What a log shows. With the cause `none`, the evidence is a runner error or something worth knowing."""
 
     runner: bool = False
 

@@ -1,6 +1,6 @@
 # RE2 patterns, case-sensitive, each within one line. Where a line matches several kinds, the first here wins.
 
-# Lines that show a cause. `runner` marks a trouble of the runner: in a trial it gives `unknown`.
+# Lines that show a cause. `runner` marks a runner error: in a trial it gives `unknown`.
 # A `fatal` one counts even if the engine goes on answering. A `lasting` one may break some requests and not others.
 # An `only_first` one is a consequence if any other failure came before it.
 signs:
@@ -307,7 +307,7 @@ exceptions:
 refusals:
   - '(Value|Validation|NotImplemented|Argument)Error: |AssertionError: .*(support|must|should|require)'
 
-# A finding whose line matches gets this cause or runner's trouble; with `after`, only if that stands shortly before it.
+# A finding whose line matches gets this cause or runner error; with `after`, only if that stands shortly before it.
 refinements:
   - line: 'No space left on device'
     after: 'SemLock\(|multiprocessing/shared_memory\.py'

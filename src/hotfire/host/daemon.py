@@ -1,4 +1,4 @@
-"""The connection to Docker, and its errors as troubles of the runner."""
+"""The connection to Docker, and its errors as runner errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,7 +33,7 @@ def explain(error: BaseException) -> str:
     return excerpt(str(error))
 
 
-def trouble(error: BaseException, doing: str) -> str:
+def describe_error(error: BaseException, doing: str) -> str:
     said = explain(error)
     if isinstance(error, docker.errors.APIError):
         problem, otherwise = f"Docker could not {doing}", "see the daemon's log"
@@ -48,7 +48,7 @@ def docker_errors(doing: str) -> Iterator[None]:
     try:
         yield
     except DAEMON_ERRORS as error:
-        raise RunnerError(trouble(error, doing)) from None
+        raise RunnerError(describe_error(error, doing)) from None
 
 
 @contextmanager

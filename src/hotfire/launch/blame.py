@@ -1,6 +1,6 @@
 """Decides whose fault it was, from the log, the exit, the kernel and the streams together.
 
-The engine gets a `Failure`. The runner gets a trouble, which makes every check `unknown`.
+The engine gets a `Failure`. A runner error goes into `trouble`, and makes every check `unknown`.
 """
 
 import signal
@@ -34,8 +34,8 @@ class Blame(NamedTuple):
 
 
 def assign_blame(state: TrialState, record: Record) -> Record:
-    """The last stage: adds the engine's failure or the runner's trouble, if there was one."""
-    if around := _trouble_around(state):
+    """The last step: adds the engine's failure or the runner error, if there was one."""
+    if around := _runner_error_around(state):
         return replace(record, trouble=around)
     inquiry = _Blaming(state, record)
     blame, notice = inquiry.conclude(), inquiry.notice()
@@ -54,8 +54,8 @@ def _hardware_error(state: TrialState, xids: set[int]) -> str | None:
     return None
 
 
-def _trouble_around(state: TrialState) -> str | None:
-    """A trouble of the runner under which nothing that the engine did says anything about it."""
+def _runner_error_around(state: TrialState) -> str | None:
+    """A runner error under which nothing that the engine did says anything about it."""
     engine = state.engine
     if state.lost:
         return state.lost
@@ -123,8 +123,8 @@ class _Blaming:
 
         In an engine that still works, an exception is most likely a request being refused.
         """
-        troubles = {"disk", *MAY_BE_THE_VERSIONS} - {"terminated"}
-        return found.cause in (Cause.SHARED_MEMORY, Cause.UNSUPPORTED_GPU) or found.runner in troubles
+        kinds = {"disk", *MAY_BE_THE_VERSIONS} - {"terminated"}
+        return found.cause in (Cause.SHARED_MEMORY, Cause.UNSUPPORTED_GPU) or found.runner in kinds
 
     def _from_streams(self) -> LogFinding | None:
         """The cause in the errors that clients got. Some engines give the cause to the client and not to the log."""
@@ -178,7 +178,7 @@ class _Blaming:
         return Blame(failure)
 
     def _may_be_the_versions(self, found: LogFinding) -> bool:
-        """Whether a trouble of the runner's is the version's own, if its baseline runs here."""
+        """Whether what looks like a runner error is the version's own, if its baseline runs here."""
         if found.runner != "install":
             return found.runner in MAY_BE_THE_VERSIONS
         # An image holds all that a release needs, unless hotfire has installed into it.
@@ -186,15 +186,15 @@ class _Blaming:
         is_as_released = bool(settings.image) and not (settings.pip or settings.pip_force)
         return is_as_released or position(patterns().missing_libraries, found.line.text) is not None
 
-    def _clears_the_runner(self, trouble: str) -> bool:
-        """Whether the trial shows that this trouble is not the runner's.
+    def _clears_the_runner(self, kind: str) -> bool:
+        """Whether the trial shows that this kind of error is not the runner's.
 
-        Some lines may be the runner's trouble or the engine's, and only the trial can tell.
+        Some lines may be the runner's fault or the engine's, and only the trial can tell.
         """
-        if trouble == "host_limit":
+        if kind == "host_limit":
             return self._cap_is_the_users
         gpus = self._engine.gpus
-        return trouble == "busy_gpu_or_fraction" and bool(gpus) and all(gpu.was_empty for gpu in gpus)
+        return kind == "busy_gpu_or_fraction" and bool(gpus) and all(gpu.was_empty for gpu in gpus)
 
     def _killed_for_memory(self) -> Blame:
         cap = format_size(self._engine.cap_bytes)

@@ -21,11 +21,11 @@ class TrialState:
     context: RunContext
     # An earlier cell has used this engine.
     reused: bool
-    # Set by the start-up stage if the engine answers at all. Otherwise no later stage runs.
+    # Set by the start-up step if the engine answers at all. Otherwise no later step runs.
     answers: bool = False
     client: Client = field(init=False, repr=False)
     info: list[object] = field(default_factory=list)
-    # Set by the load stage.
+    # Set by the load step.
     gauges: GaugeWatch = field(init=False, repr=False)
     # The rest is noted at the end of each phase that is reached.
     log_sizes: dict[Phase, int] = field(default_factory=dict)

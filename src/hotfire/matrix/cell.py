@@ -27,7 +27,7 @@ class KnownFailure(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if not self.checks and self.cause is None:
-            raise ValueError("would excuse every failure; name the checks or the cause, as in checks: [complete]")
+            raise ValueError("would accept every failure; name the checks or the cause, as in checks: [complete]")
 
     def covers(self, check: str, cause: Cause) -> bool:
         if self.cause not in (None, cause):

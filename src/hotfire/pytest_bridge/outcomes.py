@@ -71,8 +71,8 @@ class Outcomes:
             return report
         error = call.excinfo.value if call.excinfo else None
         verdict, message = _verdict_of(report, error, item)
-        is_excused = isinstance(error, BaselineFailed) and run.policy.gate
-        if is_excused:
+        is_waived = isinstance(error, BaselineFailed) and run.policy.gate
+        if is_waived:
             verdict, message = Verdict.SKIP, f"{message}, so --gate does not compare this"
         elif isinstance(error, BaselineFailed):
             message = f"{message}, so there is nothing to compare with (--gate skips this)"
@@ -83,7 +83,7 @@ class Outcomes:
             message,
             already_failed=isinstance(error, AlreadyFailed),
             against_baseline=compares(item) and trial.cell.baseline_id is not None,
-            excused=is_excused,
+            excused=is_waived,
             warnings=tuple(excerpt(run.context.redactor.text(text), 1500) for text in item.stash.get(WARNINGS, ())),
             is_shipped=is_shipped(item.path),
             kind=error.kind if isinstance(error, Failed) else "",
@@ -93,7 +93,7 @@ class Outcomes:
             # A subtest's report reaches every plugin at once.
             outcome = replace(outcome, provisional=True)
         report.user_properties = [*report.user_properties, _entry(outcome)]
-        if is_excused:
+        if is_waived:
             report.outcome, report.longrepr = "skipped", (str(item.path), 0, message)
         elif isinstance(error, Unknown):
             report.longrepr = f"unknown: {message}"

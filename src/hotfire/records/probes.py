@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class AskMode(StrEnum):
@@ -23,7 +23,7 @@ class Token(Struct, frozen=True, array_like=True):
 
 class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     question: str
-    way: AskMode
+    mode: AskMode = field(name="way")
     is_chat: bool
     # A fingerprint of the prompt. Only answers with the same one are compared.
     asked: str

@@ -40,7 +40,7 @@ class Failure(Struct, frozen=True, kw_only=True):
 
 
 class Suspicion(Struct, frozen=True):
-    """A kind of runner's trouble, and the failure that it is if only this version meets it, and meets it twice."""
+    """A kind of runner error, and the failure that it is if only this version meets it, and meets it twice."""
 
     kind: str
     failure: Failure
@@ -128,6 +128,7 @@ class Record(Struct, frozen=True, kw_only=True):
     # Equal keys mean that a trial would do the same again: see `--resume`.
     key: str = ""
     # Why the runner could not test this. When set, every check is `unknown`.
+    # The runner error that kept the trial from being judged.
     trouble: str | None = None
     # Set with a `trouble` that may as well be this version's own.
     suspicion: Suspicion | None = None

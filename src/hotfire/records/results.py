@@ -112,7 +112,7 @@ class CellResult(Struct, frozen=True, kw_only=True):
         return self.failure.cause if self.failure else Cause.NONE
 
     @property
-    def excused_checks(self) -> tuple[str, ...]:
+    def waived_checks(self) -> tuple[str, ...]:
         return tuple(name for name, check in self.checks.items() if check.excused)
 
     def checks_that_are(self, verdict: Verdict) -> dict[str, CheckResult]:

@@ -178,9 +178,9 @@ def has_a_failure_to_explain(results: Results) -> bool:
 
 
 def gate_answer(results: Results) -> str | None:
-    is_excused = any(not cell.decides and cell.verdict is Verdict.FAIL for cell in results.cells)
+    is_waived = any(not cell.decides and cell.verdict is Verdict.FAIL for cell in results.cells)
     answers = {
-        ExitCode.PASSED: "open: the baseline's own failures do not count" if is_excused else "open",
+        ExitCode.PASSED: "open: the baseline's own failures do not count" if is_waived else "open",
         ExitCode.FAILED: "closed: the new version failed",
     }
     return (

@@ -48,7 +48,7 @@ def show_results(out: Console, results: Results, cells: Sequence[Cell], folder: 
         _indented(out, plain(side_by_side.NOISE, "dim"), indent="")
     for line in story.changed_settings(results):
         _indented(out, plain(line), indent="")
-    # A stopped daemon is one trouble, however many cells it stopped.
+    # A stopped daemon is one error, however many cells it stopped.
     alike: dict[object, list[CellResult]] = {}
     for cell in results.cells:
         if cell.verdict is not Verdict.PASS:

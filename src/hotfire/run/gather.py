@@ -114,7 +114,7 @@ def _unique_id(cell: Cell, several_matrices: bool) -> str:
 def _counted_records(planned: Sequence[_Planned]) -> list[tuple[StoredRun, Record]]:
     """The records that the cell is judged by.
 
-    A shard that was run again after a trouble of its runner is not held to that trouble.
+    A shard that was run again after a runner error is not held to that error.
     """
     every: list[tuple[StoredRun, Record]] = []
     for one in planned:

@@ -147,7 +147,7 @@ def _start(container: Container) -> None:
     try:
         container.start()
     except daemon.DAEMON_ERRORS as error:
-        raise StartRefused(daemon.trouble(error, "start the container"), str(error)) from None
+        raise StartRefused(daemon.describe_error(error, "start the container"), str(error)) from None
 
 
 def _meter(container: Container) -> cgroup.CgroupMeter | None:

@@ -51,11 +51,11 @@ def _questions(record: Record, now: Probing, before: Probing) -> Iterator[dict[s
     clearest = [pair for pair in (difference.pairs if difference else ()) if pairs[pair.candidate.question] is pair]
     for pair in (pair for pair in clearest[:_MOST_QUESTIONS] if pair.candidate.question in by_name):
         answer, question = pair.candidate, by_name[pair.candidate.question]
-        others = bystanders(min(cell.concurrency, MOST_STREAMS) - 1 if answer.way is AskMode.CROWD else 0, cell)
+        others = bystanders(min(cell.concurrency, MOST_STREAMS) - 1 if answer.mode is AskMode.CROWD else 0, cell)
         yield {
             "path": question.path,
             "body": question.body(now.common_fields, with_logprobs=bool(pair.baseline.tokens)),
-            "twice": answer.way is AskMode.WARM,
+            "twice": answer.mode is AskMode.WARM,
             "beside": [[other.path, other.body(now.common_fields, with_logprobs=False)] for other in others],
             "right": _in_brief(pair.baseline),
             "wrong": _in_brief(answer),

@@ -49,7 +49,7 @@ def describe_unequal_work(now: Timing, before: Timing) -> str | None:
 def for_equal_work(now: Timing, before: Timing) -> Timing:
     """The timing that the version would have had with its baseline's lengths.
 
-    It is excused the most that its extra tokens can cost, and is not charged for work that it saved.
+    It is allowed the most that its extra tokens can cost, and is not charged for work that it saved.
     """
     prompt, answer = _prompt_ratio(now, before), _answer_ratio(now, before)
     if prompt == answer == 1:

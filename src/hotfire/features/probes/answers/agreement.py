@@ -69,10 +69,10 @@ class _AnswerComparison:
         known: dict[str, list[Answer]] = {}
         for answer in (answer for answer in baseline if not answer.problem):
             known.setdefault(answer.asked, []).append(answer)
-        failed = {(answer.asked, answer.way) for answer in baseline if answer.problem}
-        asked = [answer for answer in candidate if answer.asked in known and (answer.asked, answer.way) not in failed]
+        failed = {(answer.asked, answer.mode) for answer in baseline if answer.problem}
+        asked = [answer for answer in candidate if answer.asked in known and (answer.asked, answer.mode) not in failed]
         self._refused = [AnswerPair(known[each.asked][0], each, 0) for each in asked if each.problem]
-        # Agreeing with any answer of the baseline's will do, so that mending one way of asking is no failure.
+        # Agreeing with any answer of the baseline's will do, so that mending one mode is no failure.
         self._pairs = [
             min((compare(old, each) for old in known[each.asked]), key=self._distance)
             for each in asked
@@ -88,15 +88,15 @@ class _AnswerComparison:
     def _distance(pair: AnswerPair) -> tuple[bool, float]:
         return pair.common_characters is not None, pair.drift or -(pair.common_characters or 0)
 
-    def _limit(self, way: AskMode) -> float:
-        """The drift that is too much: a multiple of the baseline's own between two ways of asking, above a floor."""
+    def _limit(self, mode: AskMode) -> float:
+        """The drift that is too much: a multiple of the baseline's own between two modes, above a floor."""
         if self._given_limit is not None:
             return self._given_limit
         groups = (
-            [pair for pair in self._own if pair.baseline.way is first] for first in (AskMode.ALONE, AskMode.CROWD)
+            [pair for pair in self._own if pair.baseline.mode is first] for first in (AskMode.ALONE, AskMode.CROWD)
         )
         noises = [_mean_drift(group) for group in groups if group] or [0.0]
-        return max(LEAST_DRIFT_LIMIT, _NOISE_FACTOR * (max if way in (AskMode.WARM, AskMode.CROWD) else min)(noises))
+        return max(LEAST_DRIFT_LIMIT, _NOISE_FACTOR * (max if mode in (AskMode.WARM, AskMode.CROWD) else min)(noises))
 
     def conclude(self) -> Agreement:
         finders = (
@@ -113,7 +113,7 @@ class _AnswerComparison:
         is_too_noisy = self._given_limit is None and self._limit(AskMode.ALONE) > _USELESS_DRIFT_LIMIT
         is_too_noisy |= not self._has_logprobs and _share(self._own, _parts_at_once, 0) > 0.5
         # Close agreement says something however noisy the baseline is.
-        alone = [pair for pair in self._pairs if pair.candidate.way is AskMode.ALONE]
+        alone = [pair for pair in self._pairs if pair.candidate.mode is AskMode.ALONE]
         is_too_noisy &= _mean_drift(alone) > LEAST_DRIFT_LIMIT or _share(alone, _parts_at_once, 0) > _AT_ONCE_SHARE
         return Agreement(len(self._pairs) + len(self._refused), difference, tuple(self._caveats()), is_too_noisy)
 
@@ -123,18 +123,18 @@ class _AnswerComparison:
         if why := self._changed_prompts():
             yield why
 
-    def _by_way(self, pairs: Sequence[AnswerPair]) -> Iterator[tuple[AskMode, list[AnswerPair]]]:
-        for way in AskMode:
-            if len(own := [pair for pair in pairs if pair.candidate.way is way]) >= _FEWEST_PAIRS:
-                yield way, own
+    def _by_mode(self, pairs: Sequence[AnswerPair]) -> Iterator[tuple[AskMode, list[AnswerPair]]]:
+        for mode in AskMode:
+            if len(own := [pair for pair in pairs if pair.candidate.mode is mode]) >= _FEWEST_PAIRS:
+                yield mode, own
 
     def _where(self, pairs: Sequence[AnswerPair]) -> str:
-        """The ways of asking that these came from, as the end of a sentence."""
-        ways = [way for way in AskMode if any(pair.candidate.way is way for pair in pairs)]
-        if len(ways) == len({pair.candidate.way for pair in (*self._pairs, *self._refused)}):
+        """The modes that these came from, as the end of a sentence."""
+        modes = [mode for mode in AskMode if any(pair.candidate.mode is mode for pair in pairs)]
+        if len(modes) == len({pair.candidate.mode for pair in (*self._pairs, *self._refused)}):
             return "however it is asked"
-        *first, last = (_HOW[way] for way in ways)
-        return ("" if AskMode.ALONE in ways else "only ") + (f"{', '.join(first)} and {last}" if first else last)
+        *first, last = (_HOW[mode] for mode in modes)
+        return ("" if AskMode.ALONE in modes else "only ") + (f"{', '.join(first)} and {last}" if first else last)
 
     def _refusals(self) -> Disagreement | None:
         if not self._refused:
@@ -145,19 +145,21 @@ class _AnswerComparison:
 
     def _drifted(self) -> Disagreement | None:
         measured = [pair for pair in self._pairs if pair.drift is not None]
-        drifted = [pair for way, own in self._by_way(measured) if _mean_drift(own) > self._limit(way) for pair in own]
-        # A fault of one route, or of one script, is lost in the mean of a way.
+        drifted = [
+            pair for mode, own in self._by_mode(measured) if _mean_drift(own) > self._limit(mode) for pair in own
+        ]
+        # A fault of one route, or of one script, is lost in the mean of a mode.
         for is_chat in () if drifted else (True, False):
             own = [pair for pair in measured if pair.candidate.is_chat is is_chat]
             if len(own) >= 2 * _FEWEST_PAIRS and _mean_drift(own) > max(map(self._limit, AskMode)):
                 drifted += own
         drifted = drifted or [
-            pair for pair in measured if _mean_drift([pair]) > _LONE_DRIFT * self._limit(pair.candidate.way)
+            pair for pair in measured if _mean_drift([pair]) > _LONE_DRIFT * self._limit(pair.candidate.mode)
         ]
         if not drifted:
             return None
         clearest = sorted(drifted, key=lambda pair: (pair.parting is None, -_mean_drift([pair])))
-        limit = min(self._limit(pair.candidate.way) for pair in drifted)
+        limit = min(self._limit(pair.candidate.mode) for pair in drifted)
         what = f"its logprobs move by {_mean_drift(drifted):.2f} {self._where(drifted)}, where {limit:.2f} is allowed"
         return Disagreement(what, clearest)
 
@@ -182,7 +184,7 @@ class _AnswerComparison:
 
     def _parted_widely(self) -> Disagreement | None:
         def is_wide(pair: AnswerPair) -> bool:
-            return pair.margin > _WIDE_MARGIN * self._limit(pair.candidate.way)
+            return pair.margin > _WIDE_MARGIN * self._limit(pair.candidate.mode)
 
         # Behind a sampler that both have, a near tie is not one in the logprobs.
         has_sampler = any(shortfall(token) > _CLEAR_SHORTFALL for pair in self._pairs for token in pair.baseline.tokens)
@@ -208,8 +210,8 @@ class _AnswerComparison:
             return Disagreement(
                 f"{counted(len(parted), 'answer')} differ from their first word, {self._where(parted)}", parted
             )
-        # Where every other way of asking gives the very same text, there is little noise to allow for.
-        is_exact_elsewhere = len({pair.candidate.way for pair in pairs if _parts(pair)}) == 1
+        # Where every other mode gives the very same text, there is little noise to allow for.
+        is_exact_elsewhere = len({pair.candidate.mode for pair in pairs if _parts(pair)}) == 1
         share = _PARTING_SHARE_IF_EXACT if is_exact_elsewhere else _PARTING_SHARE
         if not is_meant_to_move and (parted := self._beyond_chance(pairs, _parts, share)):
             return Disagreement(f"{counted(len(parted), 'answer')} differ, {self._where(parted)}", parted)
@@ -218,17 +220,17 @@ class _AnswerComparison:
     def _beyond_chance(
         self, pairs: Sequence[AnswerPair], has: Callable[[AnswerPair], bool], least_share: float
     ) -> list[AnswerPair]:
-        """The pairs that have this, if one way of asking, or all prompts, have more of them than noise gives."""
+        """The pairs that have this, if one mode, or all prompts, have more of them than noise gives."""
         share = _share(self._own, has, least_share)
 
         def too_many(group: Sequence[AnswerPair]) -> bool:
             return binomial_tail(sum(map(has, group)), len(group), share) < _UNLIKELY
 
-        found = [pair for _, own in self._by_way(pairs) if too_many(own) for pair in own if has(pair)]
+        found = [pair for _, own in self._by_mode(pairs) if too_many(own) for pair in own if has(pair)]
         if not found and too_many(_each_prompt_once(reversed(pairs))):
             return [pair for pair in pairs if has(pair)]
         # A smaller group shows the same fault without reaching the bar.
-        mostly = [own for _, own in self._by_way(pairs) if found and sum(map(has, own)) > len(own) / 2]
+        mostly = [own for _, own in self._by_mode(pairs) if found and sum(map(has, own)) > len(own) / 2]
         return list(filter(has, (pair for own in mostly for pair in own))) or found
 
     def _changed_prompts(self) -> str | None:

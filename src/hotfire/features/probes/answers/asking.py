@@ -1,4 +1,4 @@
-"""Asks the questions in each way that engines break, and keeps the answers."""
+"""Asks the questions in each mode in which engines break, and keeps the answers."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -51,12 +51,12 @@ class Asker:
     def ask_all(self, prompts: Prompts, loads: Sequence[SentLoad]) -> Iterator[tuple[Cell, Answer]]:
         """The answers for the cell of each load that the engine has served. What several cells need is asked once.
 
-        Each prompt is new to the engine when it is first asked, so that only the warm way finds it in a cache.
+        Each prompt is new to the engine when it is first asked, so that only the warm mode finds it in a cache.
         The widest crowd comes first for that.
         """
         for question in short_questions(prompts.alone):
-            for way in (AskMode.ALONE, AskMode.WARM):
-                answer = self._ask(question, way)
+            for mode in (AskMode.ALONE, AskMode.WARM):
+                answer = self._ask(question, mode)
                 yield from ((cell, answer) for cell, _ in loads)
 
         by_streams: dict[int, list[Cell]] = {}
@@ -94,7 +94,7 @@ class Asker:
         body = question.body(self._session.common, with_logprobs=self._takes_logprobs.get(question.path, True))
         return "answers", question.path, body
 
-    def _ask(self, question: Question, way: AskMode) -> Answer:
+    def _ask(self, question: Question, mode: AskMode) -> Answer:
         reply = self._session.send(*self._request(question))
         if _problem(reply) and not timed_out(reply):
             is_first = question.path not in self._takes_logprobs and reply.status is not None
@@ -106,7 +106,7 @@ class Asker:
                 del self._takes_logprobs[question.path]
         if not _problem(reply):
             self._takes_logprobs.setdefault(question.path, True)
-        return _answer(question, way, reply)
+        return _answer(question, mode, reply)
 
     def _ask_together(self, questions: Sequence[Question], others: Sequence[Question]) -> Iterator[Answer]:
         # The others go first, so that the questions find the engine busy.
@@ -115,8 +115,8 @@ class Asker:
         if any(_problem(reply) and not timed_out(reply) for reply in replies):
             again = self._session.send_together(requests)[len(others) :]
             replies = [second if _problem(first) else first for first, second in zip(replies, again, strict=True)]
-        way = AskMode.CROWD if requests[1:] else AskMode.ALONE
-        return (_answer(question, way, reply) for question, reply in zip(questions, replies, strict=True))
+        mode = AskMode.CROWD if requests[1:] else AskMode.ALONE
+        return (_answer(question, mode, reply) for question, reply in zip(questions, replies, strict=True))
 
     def embed(self, inputs: Sequence[str]) -> Iterator[Embedding]:
         """The vectors, for as long as the engine gives any."""
@@ -142,13 +142,13 @@ def _problem(reply: Reply) -> str | None:
     return unmet({"choices": 1}, reply, reply.is_stream)
 
 
-def _answer(question: Question, way: AskMode, reply: Reply) -> Answer:
+def _answer(question: Question, mode: AskMode, reply: Reply) -> Answer:
     text, problem = question.text, _problem(reply)
     choice = None if problem else next(iter(reply.choices.values()))
     counted = reply.usage.get("prompt_tokens")
     return Answer(
         question=question.name,
-        way=way,
+        mode=mode,
         is_chat=question.path == CHAT,
         asked=fingerprint(question.fields, ANSWER_TOKENS),
         prompt=text if len(text) <= 200 else f"{text[:60]} ... {text[-120:]}",

@@ -65,22 +65,22 @@ def more_degenerate(now: DegenerateCounts, before: DegenerateCounts, of_what: st
 
 
 def nonsense_in(record: Record, *, only_wordless: bool = False) -> str | None:
-    """A sentence, if nearly all that it says in some way of asking is degenerate. That needs no baseline to be wrong.
+    """A sentence, if nearly all that it says in some mode is degenerate. That needs no baseline to be wrong.
 
     The built-in models have random weights, and say nothing else.
     """
     if record.probing is None or record.cell.model in BUILTIN_MODELS:
         return None
     answered = [answer for answer in record.probing.answers if not answer.problem]
-    by_way = [own for way in AskMode if (own := [answer for answer in answered if answer.way is way])]
-    for answers in by_way:
+    by_mode = [own for mode in AskMode if (own := [answer for answer in answered if answer.mode is mode])]
+    for answers in by_mode:
         wordless = [answer.text for answer in answers if not any(map(str.isalnum, answer.reasoning + answer.text))]
         if _are_nearly_all(len(wordless), len(answers)):
             return f'{len(wordless)} of {len(answers)} answers hold no word, as in "{excerpt(wordless[0], 80)}"'
     if only_wordless:
         return None
 
-    samples = [("answers", in_answers(answers)) for answers in by_way]
+    samples = [("answers", in_answers(answers)) for answers in by_mode]
     # A model that is made to go on past its end loops, however healthy it is.
     if record.load and not record.cell.profile.force_length:
         samples.append(("responses of the load", in_load(record.load)))

@@ -1,4 +1,4 @@
-"""The greedy prompts that a cell's engine is asked, and the way in which each is asked."""
+"""The greedy prompts that a cell's engine is asked, and the mode in which each is asked."""
 
 import functools
 import random

@@ -1,4 +1,4 @@
-"""Leases, busy cards and ballast, on the NVML double."""
+"""Leases, busy GPUs and ballast, on the NVML double."""
 
 import itertools
 import os
@@ -14,8 +14,8 @@ from tests.project import MIB, Project, scenarios, wait_until
 WORK = "--gpu-mib 1000 --token-delay 0.005"
 
 
-def test_each_cell_starts_once_and_no_card_is_shared_by_two_runs_at_once(project, add_cards):
-    add_cards(project, *[24_000] * 4)
+def test_each_cell_starts_once_and_no_gpu_is_shared_by_two_runs_at_once(project, add_gpus):
+    add_gpus(project, *[24_000] * 4)
     matrix = project.write(
         versions=["old", "new"], params={"tp": [1, 2, 4]}, gpus="{tp}", concurrency=[1, 2], args=WORK
     )
@@ -25,16 +25,16 @@ def test_each_cell_starts_once_and_no_card_is_shared_by_two_runs_at_once(project
     runs = [project.finish(process, out=out) for out, process in processes.items()]
     starts = project.noted("start")
     assert [run.code for run in runs] == [0, 0], runs
-    assert sorted(len(start["cards"]) for start in starts) == [1] * 8 + [2] * 8 + [4] * 8
+    assert sorted(len(start["gpus"]) for start in starts) == [1] * 8 + [2] * 8 + [4] * 8
     assert [start["shared_with"] for start in starts] == [[]] * 24
     ends = {prompt["pid"]: prompt["time"] for prompt in project.noted("prompt")}
     overlapping = [(a, b) for a, b in itertools.combinations(starts, 2) if b["time"] < ends[a["pid"]]]
     assert overlapping, "cells did run side by side"
-    assert not [(a, b) for a, b in overlapping if set(a["cards"]) & set(b["cards"])]
+    assert not [(a, b) for a, b in overlapping if set(a["gpus"]) & set(b["gpus"])]
 
 
-def test_a_wide_cell_is_not_starved_by_another_runs_narrow_ones(project, add_cards):
-    add_cards(project, 24_000, 24_000)
+def test_a_wide_cell_is_not_starved_by_another_runs_narrow_ones(project, add_gpus):
+    add_gpus(project, 24_000, 24_000)
     narrow = project.start(
         "run",
         project.write("narrow.yaml", gpus=1, concurrency=list(range(1, 13)), args=f"{WORK} --start-delay 0.7"),
@@ -46,11 +46,11 @@ def test_a_wide_cell_is_not_starved_by_another_runs_narrow_ones(project, add_car
     wait_until(lambda: project.noted("start"))
     assert project.run(gpus=2, args=WORK).code == 0
     assert project.finish(narrow).code == 0
-    assert [len(start["cards"]) for start in project.noted("start")].index(2) < 10
+    assert [len(start["gpus"]) for start in project.noted("start")].index(2) < 10
 
 
-def test_compared_versions_get_the_same_model_of_card(project, add_cards):
-    add_cards(project, (24_000, "small"), (80_000, "large"), (24_000, "small"))
+def test_compared_versions_get_the_same_model_of_gpu(project, add_gpus):
+    add_gpus(project, (24_000, "small"), (80_000, "large"), (24_000, "small"))
     run = project.run(
         "-n", 3, versions=["a", "b", "c"], gpus=1, params={"size": ["1GiB", "80GB"]}, min_card_size="{size}", args=WORK
     )
@@ -62,8 +62,8 @@ def test_compared_versions_get_the_same_model_of_card(project, add_cards):
     assert (len(models[0]), models[1]) == (1, {"large"})
 
 
-def test_where_they_cannot_their_comparison_is_unknown(project, add_cards):
-    add_cards(project, (24_000, "small"), (80_000, "large"))
+def test_where_they_cannot_their_comparison_is_unknown(project, add_gpus):
+    add_gpus(project, (24_000, "small"), (80_000, "large"))
     run = project.run(versions=scenarios(old="", new={"min_card_size": "80GB"}), gpus=1, args=WORK)
     assert (run.code, "another model of GPU" in run.cell("new")["checks"]["gpu_memory"]["message"]) == (125, True)
 
@@ -71,17 +71,17 @@ def test_where_they_cannot_their_comparison_is_unknown(project, add_cards):
 @pytest.mark.parametrize(
     ("keys", "words"), [({"gpus": 3}, "needs 3 GPUs"), ({"gpus": 1, "min_card_size": "80GB"}, "of at least")]
 )
-def test_a_cell_that_can_never_be_placed_is_unknown_at_once(project, add_cards, keys, words):
-    add_cards(project, 24_000, 24_000)
+def test_a_cell_that_can_never_be_placed_is_unknown_at_once(project, add_gpus, keys, words):
+    add_gpus(project, 24_000, 24_000)
     run = project.run(**keys)
     assert (run.code, words in run.stdout, project.noted("start")) == (125, True, [])
 
 
-def test_a_busy_card_is_passed_over_then_waited_for_then_unknown(project, add_cards):
-    cards = add_cards(project, 24_000, 24_000)
-    with cards.stranger(0, 1300) as stranger:
+def test_a_busy_gpu_is_passed_over_then_waited_for_then_unknown(project, add_gpus):
+    gpus = add_gpus(project, 24_000, 24_000)
+    with gpus.stranger(0, 1300) as stranger:
         run = project.run(params={"tp": [1, 2]}, gpus="{tp}", timeouts={"gpu": "0.3s"}, args=WORK)
-        assert [start["cards"] for start in project.noted("start")] == [["1"]]
+        assert [start["gpus"] for start in project.noted("start")] == [["1"]]
         assert f"GPU 0 has 1.27 GiB held by sleep (pid {stranger.pid}" in run.cell(tp="2")["trouble"]
         waiting = project.start("run", project.write(gpus=2, args=WORK))
         assert "waiting for a busy GPU" in waiting.stderr.readline()
@@ -105,8 +105,8 @@ def test_a_busy_card_is_passed_over_then_waited_for_then_unknown(project, add_ca
         ("v0.35.0", "", {"--max-num-seqs": 256, "--max-num-batched-tokens": 2048}),
     ],
 )
-def test_vllm_is_told_what_the_small_card_would_give_it(project, add_cards, version, args, flags):
-    add_cards(project, 80_000)
+def test_vllm_is_told_what_the_small_gpu_would_give_it(project, add_gpus, version, args, flags):
+    add_gpus(project, 80_000)
     project.run(engine="vllm", versions=version, simulate_card_size="12GiB", args=args)
     given = project.noted("start")[0]["arguments"][4:]
     assert {flag: float(value) for flag, value in zip(given[::2], given[1::2], strict=True)} == pytest.approx(
@@ -114,30 +114,30 @@ def test_vllm_is_told_what_the_small_card_would_give_it(project, add_cards, vers
     )
 
 
-def test_ballast_makes_a_small_cards_bug_show_and_is_not_the_engines_use(project, add_cards):
-    add_cards(project, 80_000)
+def test_ballast_makes_a_small_gpus_bug_show_and_is_not_the_engines_use(project, add_gpus):
+    add_gpus(project, 80_000)
     versions = scenarios(fits="--gpu-mib 11000", too_large="--gpu-mib 13000")
     run = project.run(
         versions=versions, gpus=1, simulate_card_size="12GiB", limits={"gpu_peak": "95%"}, timeouts={"gpu": "0s"}
     )
-    (card,) = run.cell("fits")["memory"]["gpus"]
+    (gpu,) = run.cell("fits")["memory"]["gpus"]
     assert [(cell["verdict"], cell["failure"] and cell["failure"]["cause"]) for cell in run.cells] == [
         ("pass", None),
         ("fail", "gpu_oom"),
     ]
-    assert (card["peak_bytes"], card["least_free_bytes"], card["held_before_bytes"]) == (
+    assert (gpu["peak_bytes"], gpu["least_free_bytes"], gpu["held_before_bytes"]) == (
         11_000 * MIB,
         1288 * MIB,
         300 * MIB,
     )
 
 
-def test_doctor_gives_the_fix_for_what_a_matrix_lacks(project, add_cards):
+def test_doctor_gives_the_fix_for_what_a_matrix_lacks(project, add_gpus):
     project.env |= {"DOCKER_HOST": "unix:///nonexistent.sock", "HF_TOKEN": "hub-sesame"}
-    cards = add_cards(project, 24_000)
+    gpus = add_gpus(project, 24_000)
     assert project.hotfire("doctor").code == project.hotfire("doctor", project.write(gpus=1)).code == 0
     versions = scenarios(a={"image": "any"}, b={"command": "no-such-engine"})
-    with cards.stranger(0, 9000):
+    with gpus.stranger(0, 9000):
         finished = project.hotfire("doctor", project.write(versions=versions, gpus=2, models="./absent"))
     problems = dict(line[8:].split(": ", 1) for line in finished.stdout.splitlines() if line.startswith("problem"))
     assert finished.code == 125
@@ -177,11 +177,11 @@ with lease(runner, GpuNeed(1, None, 30), lambda why: print("waiting", flush=True
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as two users")
-def test_a_lease_holds_between_users(add_cards):
+def test_a_lease_holds_between_users(add_gpus):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o1777)
         project = Project(Path(folder))
-        add_cards(project, 24_000)
+        add_gpus(project, 24_000)
 
         def start(user):
             return project.start(user, program=[sys.executable, "-c", AS_USER], stdin=subprocess.PIPE)
