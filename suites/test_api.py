@@ -15,6 +15,7 @@ from hotfire.checks import (
     probing_of,
     unknown,
 )
+from hotfire.records.format1 import untried_probes
 
 
 def test_api(cell: Cell, hotfire_probing: Probing, hotfire_baseline: Record | None, hotfire_warn: Warn) -> None:
@@ -60,10 +61,10 @@ def require_a_whole_comparison(cell: Cell, now: Probing, before: Probing, old: s
     honoured = {result.name for result in before.api if result.honoured} - accepted
     if now.is_cut_short or before.is_cut_short:
         unknown("timeouts.probes ran out before every probe was tried; raise that")
-    if now.deaths and (left_out(now, honoured - tried) - accepted):
+    if now.deaths and (untried_probes(now, honoured - tried) - accepted):
         killers = ", ".join(probe or "answers" for probe in now.deaths)
         unknown(f"not every probe was tried, since the engine died of {killers}; add that to probes.skip")
-    if before.deaths and (left_out(before, tried - tried_before) - accepted):
+    if before.deaths and (untried_probes(before, tried - tried_before) - accepted):
         if before.second_death and before.second_death.probe is None:
             raise BaselineFailed(f"the baseline {old} dies of ordinary prompts")
         killers = ", ".join(probe or "answers" for probe in before.deaths)
@@ -72,8 +73,3 @@ def require_a_whole_comparison(cell: Cell, now: Probing, before: Probing, old: s
         if tried <= accepted:
             pytest.skip("probes.skip leaves no probe")
         unknown(f"the baseline {old} honours none of the probes that were tried")
-
-
-def left_out(probing: Probing, at_least: set[str]) -> set[str]:
-    """The probes that it never got to. An older record shows them only beside another."""
-    return at_least if probing.untried is None else set(probing.untried)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hotfire.commands.explain.advised import advised_flags
 from hotfire.commands.explain.help_text import Help, changed_flags, successor
 from hotfire.commands.explain.ideas import Ideas, Version
 from hotfire.diagnosis.settings import read_settings
@@ -127,3 +128,21 @@ def test_what_the_help_suggests(tmp_path, old, new, tried):
     )
     groups = Ideas(good, bad, "", "").groups()
     assert [word for group in groups for change in group for word in (*change.args, *change.env)] == tried
+
+
+@pytest.mark.parametrize(
+    ("engine", "cause", "flag", "present", "tried"),
+    [
+        ("vllm", "gpu_oom", "--gpu-memory-utilization", "0.9", ["0.81", "0.54"]),
+        ("vllm", "gpu_oom.profiling", "--max-num-seqs", "256", ["16", "128", "32"]),
+        ("vllm", "does_not_fit", "--gpu-memory-utilization", "0.9", ["0.95"]),
+        ("vllm", "does_not_fit", "--max-model-len", "8192", ["4096", "1024"]),
+        ("sglang", "gpu_oom", "--mem-fraction-static", "0.9", ["0.81", "0.54"]),
+        ("lmdeploy", "gpu_oom.tuning", "--cache-max-entry-count", "0.8", ["0.25", "0.72", "0.48"]),
+        ("tgi", "gpu_oom.graph_capture", "--cuda-graphs", "1", ["0"]),
+        ("tensorrt-llm", "does_not_fit", "--max_seq_len", "8192", ["4096", "1024"]),
+    ],
+)
+def test_the_wording_of_shipped_advice_gives_its_experiments(engine, cause, flag, present, tried):
+    (advised,) = [each for each in advised_flags(load_profile(engine).advice[cause]) if each.name == flag]
+    assert advised.values_to_try(present) == tried

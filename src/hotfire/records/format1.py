@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from hotfire.common.shipped_checks import FIRST_CHECKS
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import Plan
+from hotfire.records.probes import Probing
 from hotfire.records.record import Record
 from hotfire.records.results import CellResult, Results
 
@@ -72,3 +73,8 @@ def lacks_warm_timing(record: Record) -> bool:
 def was_timed_once(baseline: Record) -> bool:
     """Whether its release started a baseline only before its candidate, and never looked for two speeds."""
     return not baseline.may_be_timed_again
+
+
+def untried_probes(probing: Probing, at_least: set[str]) -> set[str]:
+    """The probes that it never got to. An older record does not say, so they show only beside another's."""
+    return at_least if probing.untried is None else set(probing.untried)

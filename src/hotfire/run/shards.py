@@ -10,8 +10,6 @@ from hotfire.common.units import format_size
 from hotfire.host.runner_profile import Runner, is_large_enough
 from hotfire.matrix.cell import Cell, rows_of
 
-MOST_JOBS = 256
-
 
 def cells_of_shard(cells: Sequence[Cell], shard: str) -> list[Cell]:
     rows = rows_of(cells)

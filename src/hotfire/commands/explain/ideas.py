@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
+from hotfire.commands.explain.advised import MENTION, NUMBER, advised_flags
 from hotfire.commands.explain.change import Change
 from hotfire.commands.explain.help_text import Help, Option, changed_flags, is_negative, stem, successor
 from hotfire.common.command_line import flag_name, flags_in, is_flag, values_by_name
@@ -16,14 +17,12 @@ from hotfire.matrix.command import build_command
 from hotfire.records.searches import differences_of
 
 _ON, _OFF = ("true", "on", "enabled", "yes", "1"), ("false", "off", "disabled", "no", "none", "0")
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 # These change where it listens, what it serves or who may ask, or do something other than serve.
 _OFF_LIMITS = re.compile(
     r"(^|-)(host|port|help|version|key|token|ssl|path|dir|file|url|repo|log|logs|remote|trust|tools"
     r"|mock|dummy|fake|dry-run|simulat\w+)(-|$)|(^|-)models?(-name|-id)?$"
 )
 _NO_SETTING = re.compile(r"(?i)download|internet|\b(and exit|show|print|list of)\b")
-_MENTION = re.compile(r"(?<![\w-])(--?[A-Za-z][\w-]*|[A-Z][A-Z0-9]*_[A-Z0-9_]+)(?:[ =]([\w.-]*\w))?")
 _ADVISES = re.compile(r"(?i)\b(add|use|pass|set|try|specify|disable|restore|revert|turn)\b")
 
 
@@ -159,7 +158,7 @@ class Ideas:
         for line in dict.fromkeys(
             line for line in self._bad.log.splitlines() if len(line) < 500 and _ADVISES.search(line)
         ):
-            for name, value in (each for each in _MENTION.findall(line) if each[0] not in self._good.log):
+            for name, value in (each for each in MENTION.findall(line) if each[0] not in self._good.log):
                 why, option = f"has a new behaviour that its log ties to {name}", self._bad.help.get(name)
                 if (
                     not name.startswith("-")
@@ -217,17 +216,14 @@ class Ideas:
             yield from self._set(option, (option.name,), f"has the new {option.name}")
 
     def _advised(self) -> Iterator[Change]:
-        for found in _MENTION.finditer(self._advice):
-            if (option := self._bad.help.get(found[1])) is None:
+        for advised in advised_flags(self._advice):
+            if (option := self._bad.help.get(advised.name)) is None:
                 continue
-            before, after = self._advice[: found.start()], self._advice[found.end(1) :]
-            verbs = re.findall(r"(?i)\b(lower|raise|add)\b", before)
-            tried = re.match(r" \([^)]*try ([\d.]+)", after)
-            values = [tried[1]] if tried else []
-            values += [found[2]] if found[2] and re.search(r"\d", found[2]) else []
-            values += _moved(self._value_of(option), verbs[-1].lower()) if verbs else []
-            for words in [(option.name, value) for value in values] if option.takes_value else [(found[1],)]:
-                yield from self._set(option, words, "")
+            if not option.takes_value:
+                yield from self._set(option, (advised.name,), "")
+                continue
+            for value in advised.values_to_try(self._value_of(option)):
+                yield from self._set(option, (option.name, value), "")
 
     def _value_of(self, option: Option) -> str:
         given = (values[0] for name in option.names if (values := self._bad.flags.get(name)))
@@ -250,17 +246,7 @@ def _ways_to_turn_off(option: Option) -> list[tuple[str, ...] | None]:
     others = sorted(
         (each for each in option.choices if each.lower() != default), key=lambda each: each.lower() not in _OFF
     )
-    return [(option.name, value) for value in others[:3] or ["0"] * bool(_NUMBER.fullmatch(default))]
-
-
-def _moved(value: str, verb: str) -> list[str]:
-    """A small step and a large one."""
-    if not _NUMBER.fullmatch(value) or (number := float(value)) <= 0 or verb == "add":
-        return []
-    if number < 1:
-        return [f"{each:.2f}" for each in ((number * 0.9, number * 0.6) if verb == "lower" else ((number + 1) / 2,))]
-    sizes = (number // 2, number // 8) if verb == "lower" else (number * 2, number * 4)
-    return [str(int(size)) for size in sizes if size >= 1]
+    return [(option.name, value) for value in others[:3] or ["0"] * bool(NUMBER.fullmatch(default))]
 
 
 def _switch(option: Option, name: str, *, on: bool) -> tuple[str, ...] | None:
