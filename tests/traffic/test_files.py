@@ -57,6 +57,8 @@ TWO = [{"prompt": "Rye, or wheat?"}, {"prompt": "Où?"}]
         ("a.csv", "Prompt\nRye, or wheat?\nOù?\n"),
         ("a.CSV", "Prompts\r\nof May;\r\n\r\nid; TEXT \r\n1;Rye, or wheat?\r\n;\r\n2;Où?\r\nTotal;2\r\n"),
         ("a.txt", "id\tinput\n1\tRye, or wheat?\n2\tOù?"),
+        ("a.txt", "Export of Monday\n\nid;input\n1;Rye, or wheat?\n2;Où?"),
+        ("a.txt", 'Export of Monday\nid,input\n1,"Rye, or wheat?"\n2,Où?'),
         ("a.yml", "# bread\nprompts:\n  - Rye, or wheat?\n  - prompt: Où?\n"),
         ("a", "---\n- Rye, or wheat?\n- Où?\n"),
     ],

@@ -128,7 +128,6 @@ class Record(Struct, frozen=True, kw_only=True):
     # Equal keys mean that a trial would do the same again: see `--resume`.
     key: str = ""
     # Why the runner could not test this. When set, every check is `unknown`.
-    # The runner error that kept the trial from being judged.
     trouble: str | None = None
     # Set with a `trouble` that may as well be this version's own.
     suspicion: Suspicion | None = None
