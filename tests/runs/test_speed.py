@@ -56,6 +56,28 @@ def test_extra_starts_serve_every_load(project, reuse, first_starts):
         assert len(list((run.out / cell["record"]).parent.glob("speed/cells/*/engine*.log"))) == cell["extra_starts"]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "keys", "verdict"),
+    [
+        ([], {}, "unknown"),
+        (["--fail-on", "speed"], {}, "fail"),
+        ([], {"known_failures": [{"when": {"version": "new"}, "checks": ["capacity"]}]}, "fail"),
+    ],
+    ids=["fails anyway", "only speed counts", "the other failure is known"],
+)
+def test_a_cell_that_fails_the_run_anyway_gets_no_extra_starts(project, arguments, keys, verdict):
+    args = "--token-delay 0.01 --context 2048"
+    run = pair(project, "--token-delay 0.05 --context 512", *arguments, args=args, reuse_engine=True, **keys)
+    assert (run.code, "capacity" in failed(run.cell("new")), speed(run.cell("new"))[0]) == (1, True, verdict), run
+    assert (len(started(project)) == 3) == (verdict == "unknown")
+    assert "decoding is" in speed(run.cell("new"))[1]
+
+
+def test_a_failure_that_the_baseline_shares_does_not_hide_a_slowdown(project):
+    run = pair(project, "--token-delay 0.05", reuse_engine=True, limits={"host_peak": "1MiB"})
+    assert failed(run.cell("new")) == {"host_memory", "speed"}, run
+
+
 def test_several_slow_candidates_each_share_their_extra_starts_among_their_loads(project):
     versions = scenarios(old="", a="--token-delay 0.05", b="--batch-delay 0.05", c="--token-delay 0.06")
     run = project.run(

@@ -146,3 +146,16 @@ def test_what_the_help_suggests(tmp_path, old, new, tried):
 def test_the_wording_of_shipped_advice_gives_its_experiments(engine, cause, flag, present, tried):
     (advised,) = [each for each in advised_flags(load_profile(engine).advice[cause]) if each.name == flag]
     assert advised.values_to_try(present) == tried
+
+
+@pytest.mark.parametrize(
+    ("now", "tried"),
+    [({"size": "1"}, ["--auto-calls", "--call-parser", "hermes"]), ({}, [])],
+    ids=["shows the others", "shows none"],
+)
+def test_a_setting_that_only_the_good_version_shows_is_put_back_unless_it_is_the_default(tmp_path, now, tried):
+    old, new = cells_of(tmp_path, "command: serve\nversions: [a, b]")
+    flags = Help("--auto-calls  x\n--call-parser NAME  x (default: None)\n--eager  x\n--lanes N  x (default: 4)")
+    before = {"size": "1", "auto_calls": "true", "call_parser": "hermes", "eager": "false", "lanes": "4", "gone": "2"}
+    groups = Ideas(Version(old, flags, before, {}, ""), Version(new, flags, now, {}, ""), "", "").groups()
+    assert [word for group in groups for change in group for word in change.args] == tried

@@ -66,6 +66,8 @@ class ExtraLaunch(NamedTuple):
     start: Callable[[Sequence[Trial]], None]
     # The ids of the trials that can share it. It waits until their own launches are over.
     shared_by: frozenset[str] = frozenset()
+    # The check whose suspicion it would confirm, if that is all it is for.
+    confirms: str | None = None
 
 
 class Planner(Protocol):

@@ -4,7 +4,9 @@ from collections.abc import Generator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from hotfire.common.vocabulary import Verdict
 from hotfire.decision.outcome import CheckOutcome
+from hotfire.decision.verdicts import known_reason
 from hotfire.launch.feature import ExtraLaunch, SelectedTests
 from hotfire.launch.sharing import launches_of
 from hotfire.matrix.cell import Cell
@@ -88,12 +90,34 @@ class _Wishes:
 
     def next_launches(self, group: _Group) -> Sequence[LoadLaunch | ExtraLaunch]:
         """Those that replace a record come first, since they would undo what another had added to it."""
-        if again := self._second_tries(group) or self._fresh_engines(group):
+        if again := self._second_tries(group):
+            return again
+        outcomes = self._preview(group)
+        if again := self._fresh_engines(group, outcomes):
             return again
         for planner in self._planners:
-            if extra := [launch for trial in group.trials for launch in planner.wanted_for(trial)]:
+            wanted = (launch for trial in group.trials for launch in planner.wanted_for(trial))
+            if extra := [launch for launch in wanted if not self._is_moot(launch, outcomes)]:
                 return extra
         return []
+
+    def _preview(self, group: _Group) -> list[CheckOutcome]:
+        """Only where engines are shared may a check run more than once."""
+        if not group.shares_engines:
+            return []
+        return [outcome for trial in group.trials for outcome in self._judge.preview(trial.id)]
+
+    def _is_moot(self, launch: ExtraLaunch, outcomes: Sequence[CheckOutcome]) -> bool:
+        """Whether it would only confirm a suspicion of a trial that fails the run anyway.
+
+        The run that follows the fix would pay for those starts again.
+        """
+        trial, policy, records = launch.trial, self._run.policy, self._run.records
+        record, baseline = records.of(trial), records.baseline_trial(trial)
+        if not (launch.confirms and record and baseline) or policy.fail_on:
+            return False
+        own_failures = _failed(outcomes, trial) - _failed(outcomes, baseline) - {launch.confirms}
+        return any(known_reason(trial.cell, check, record.cause, policy) is None for check in own_failures)
 
     def _second_tries(self, group: _Group) -> list[LoadLaunch]:
         records, again = self._run.records, []
@@ -103,13 +127,16 @@ class _Wishes:
                 again.append(second_try(trial, record, baseline))
         return list(filter(None, again))
 
-    def _fresh_engines(self, group: _Group) -> list[LoadLaunch]:
+    def _fresh_engines(self, group: _Group, outcomes: Sequence[CheckOutcome]) -> list[LoadLaunch]:
         if not group.shares_engines:
             return []
         needed = _needed_in_turn(group, self._run)
         row = [(trial, record) for trial in needed if (record := self._run.records.of(trial))]
-        outcomes = [outcome for trial in group.trials for outcome in self._judge.preview(trial.id)]
         return fresh_engines(row, outcomes)
+
+
+def _failed(outcomes: Sequence[CheckOutcome], trial: Trial) -> set[str]:
+    return {each.subject.check for each in outcomes if each.subject.trial == trial.id and each.verdict is Verdict.FAIL}
 
 
 def _groups(run: OpenRun, needs: Mapping[str, Set[str]]) -> list[_Group]:

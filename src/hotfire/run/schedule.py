@@ -78,8 +78,9 @@ class Scheduler:
         loads = [launch for launch in launches if isinstance(launch, LoadLaunch)]
         self._queue.extendleft(reversed(loads))
         self.pending.update(trial.id for launch in loads for trial in launch.trials)
-        for trial, start, shared_by in (launch for launch in launches if isinstance(launch, ExtraLaunch)):
-            self._extra.setdefault((start, shared_by | {trial.id}), {})[trial.id] = trial
+        for extra in (launch for launch in launches if isinstance(launch, ExtraLaunch)):
+            trial = extra.trial
+            self._extra.setdefault((extra.start, extra.shared_by | {trial.id}), {})[trial.id] = trial
             self.pending.add(trial.id)
 
     def advance(self) -> list[str]:

@@ -61,6 +61,7 @@ class Ideas:
             self._hinted_in_the_log(),
             self._pins(),
             self._defaults_put_back(),
+            self._settings_no_longer_shown(),
             self._new_features_off(),
             self._advised(),
             self._new_switches(),
@@ -153,6 +154,15 @@ class Ideas:
             for option in () if each.name.isupper() else self._options_for(each.name):
                 yield from self._set_to(option, each.name, each.good, why)
 
+    def _settings_no_longer_shown(self) -> Iterator[Change]:
+        """An engine such as vLLM logs some settings only when they are not at their defaults."""
+        if not self._bad.settings:
+            return
+        for each in differences_of(self._good.settings, self._bad.settings):
+            option = self._bad.help.get(f"--{each.name.replace('_', '-')}")
+            if option and each.good and each.bad is None and not _is_default(option, each.good):
+                yield from self._set_to(option, each.name, each.good, f"no longer sets {each.name} to {each.good}")
+
     def _hinted_in_the_log(self) -> Iterator[Change]:
         """Flags and variables that only the bad version's log tells its reader to use."""
         for line in dict.fromkeys(
@@ -233,6 +243,11 @@ class Ideas:
             if stem(name) == stem(option.name) or self._bad.cell.profile.settings.flags.get(name) in option.names
         )
         return next(given, None) or next(told, None) or option.default or ""
+
+
+def _is_default(option: Option, value: str) -> bool:
+    default = (option.default or "none").lower()
+    return value.lower() == default or {value.lower(), default} <= set(_OFF)
 
 
 def _ways_to_turn_off(option: Option) -> list[tuple[str, ...] | None]:

@@ -26,7 +26,8 @@ class SpeedFinding(NamedTuple):
 
 
 def awaiting_round(suspicion: str, *, with_baseline: bool = False) -> SpeedFinding:
-    message = f"{suspicion}, and the run ended before fresh starts could confirm that; go on with --resume"
+    fix = "fix any other failure first, and go on with --resume"
+    message = f"{suspicion}, and the run ended before fresh starts could confirm that; {fix}"
     return SpeedFinding(Verdict.UNKNOWN, message, wants_round=True, wants_baseline=with_baseline)
 
 

@@ -52,7 +52,8 @@ class SpeedPlanner:
         wants = self._wants(trial)
         if not (wants.second_start or wants.own):
             return []
-        return [ExtraLaunch(trial, self._start, frozenset(each.id for each in self._sharing[trial.id]))]
+        shared_by = frozenset(each.id for each in self._sharing[trial.id])
+        return [ExtraLaunch(trial, self._start, shared_by, confirms=None if wants.second_start else "speed")]
 
     def _wants(self, trial: Trial) -> _Wants:
         tests = [test for test in self._selected.get(trial.id, ()) if test.check == "speed"]
