@@ -32,7 +32,7 @@ def main(runs=10_000):
             print(f"{name}, {times} times, {stored} stored: fails {seen['fail']:.1%}, unknown {seen['unknown']:.1%}")
     seen = simulate_two_speeds(0.5, runs)
     print(
-        f"equal, each launch fast or 3 times slower by chance: fails {seen['fail']:.1%}, unknown {seen['unknown']:.1%}"
+        f"equal, each launch fast or 3 times slower by chance: fails {seen['fail']:.2%}, unknown {seen['unknown']:.1%}"
     )
 
 

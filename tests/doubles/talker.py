@@ -16,6 +16,11 @@ import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+if __package__:
+    from . import other_apis
+else:
+    import other_apis
+
 WORDS = [f" {start}{end}" for start in "bcdfghklmn" for end in ("ar", "en", "it", "ou", "yx")]
 
 
@@ -97,14 +102,36 @@ class Talker:
     def calls_for(self, prompt, body):
         if not body.get("tools") or body.get("tool_choice") == "none" or body["messages"][-1]["role"] == "tool":
             return []
+        if self.has("no tool parser"):
+            raise Refusal(400, "tool_choice requires --tool-call-parser to be set")
         if self.has("500 for tools"):
             raise Refusal(500, f"{'long ' * 28} {self.process.env.get('MY_API_KEY')}")
-        is_shy = self.has("no calls") or (self.has("shy") and "warm" in prompt)
-        cities = [city for city in ("Oslo", "Lima") if city in prompt] * (not is_shy)
-        functions = [{"name": "weather", "arguments": json.dumps({"city": city})} for city in cities]
+        if self.has("no calls") or (self.has("shy") and "warm" in prompt):
+            return []
+        tool = body["tools"][0]["function"]
+        arguments = map(self.arguments_text, self.arguments_for(prompt, tool["parameters"]))
+        functions = [{"name": tool["name"], "arguments": each} for each in arguments]
         for function in functions if self.has("arguments as an object") else ():
             function["arguments"] = json.loads(function["arguments"])
         return [{"id": f"call{n}", "type": "function", "function": each} for n, each in enumerate(functions)]
+
+    def arguments_for(self, prompt, schema):
+        """Those of each call: one for each city of the schema that the prompt names."""
+        fields = schema["properties"]
+        if "to" in fields:
+            trips = [{"to": place, "people": 2} for place in self.arguments_for(prompt, fields["to"])]
+            return [trip | {"to": json.dumps(trip["to"])} for trip in trips] if self.has("flat arguments") else trips
+        if not fields:
+            return [{}]
+        known = fields["city"]["enum"]
+        otherwise = prompt.split()[-1] if self.has("ignores a tool's schema") else known[0]
+        return [{"city": city} for city in [city for city in known if city in prompt] or [otherwise]]
+
+    def arguments_text(self, arguments):
+        if self.has("nothing for no arguments") and not arguments:
+            return ""
+        text = json.dumps(arguments, ensure_ascii=False)
+        return text.encode().decode("latin-1") if self.has("mangles arguments") else text
 
     def shaped_text(self, body):
         form = body.get("response_format") or {}
@@ -180,7 +207,7 @@ class Talker:
                 if isinstance(arguments, str)
                 else [arguments]
             )
-            yield {"tool_calls": [call | {"index": index, "function": {"name": "weather", "arguments": ""}}]}
+            yield {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
             yield from ({"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in pieces)
 
     def embedding_of(self, text, body):
@@ -254,11 +281,27 @@ class Handler(BaseHTTPRequestHandler):
                 raise Refusal(500, "it went wrong")
             if body["model"] != "toy":
                 raise Refusal(404, "no such model")
-            self.embed(body) if self.path == "/v1/embeddings" else self.complete(body, probe is not None)
+            if self.path in other_apis.ROUTES:
+                self.answer_in_another_api(body)
+            elif self.path == "/v1/embeddings":
+                self.embed(body)
+            else:
+                self.complete(body, probe is not None)
         except Refusal as refusal:
             self.answer(refusal.args[0], {"error": {"message": refusal.args[1], "type": "invalid_request_error"}})
         finally:
             talker.open_requests.remove(self)
+
+    def answer_in_another_api(self, body):
+        talker = self.server.talker
+        if not talker.has("every API"):
+            raise Refusal(404, "no such route")
+
+        def choose(chat):
+            choice, _ = talker.choice_for(chat, talker.prompt_of(chat, True), 0, True)
+            return choice["message"], choice["finish_reason"]
+
+        self.answer(200, other_apis.ROUTES[self.path](body, choose, talker.has))
 
     def embed(self, body):
         talker = self.server.talker

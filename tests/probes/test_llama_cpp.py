@@ -32,6 +32,13 @@ def test_7126_has_metrics_that_do_not_parse(project):
     assert "/metrics does not parse" in run.cell("7126")["checks"]["api"]["message"]
 
 
+def test_the_other_chat_apis_are_kept_and_a_mere_alias_of_ollamas_route_may_go(project):
+    run = project.run(versions=["8646", "9222"], **KEYS)
+    assert run.code == 0, run
+    assert {"responses", "responses_stream", "messages", "messages_stream"} <= set(run.cell("8646")["features"])
+    assert "ollama_chat" in run.cell("9222")["untested_probes"]
+
+
 def test_on_the_sharp_model_faults_fail_and_healthy_flags_pass(project):
     versions = scenarios(
         old="",

@@ -31,6 +31,10 @@ FAULTS = {
     "index": (["every index is 0"], "api", "two tool calls have the index 0"),  # llama.cpp 18591
     "joined": (["drops a character"], "api", "tool_stream: the text of a call's arguments is not JSON"),  # vllm 10395
     "no_calls": (["no calls"], "api", "tool_required: it holds 0 tool calls"),
+    "tool_schema": (["ignores a tool's schema"], "api", "tool_schema: the text of a call's arguments does not fit"),
+    "no_arguments": (["nothing for no arguments"], "api", "tool_no_arguments: the text of a call's arguments is not"),
+    "nested": (["flat arguments"], "api", "tool_nested: the text of a call's arguments does not fit"),
+    "non_ascii": (["mangles arguments"], "api", "tool_non_ascii: the text of a call's arguments does not fit"),
     "schema": (["ignores the schema"], "api", "json_schema: its text is not JSON"),  # llama.cpp 11988
     "nulls": (["500 for null"], "api", "null_fields: it answered with HTTP 500"),  # ollama 8146
     "choices": (["one choice"], "api", "1 of 2 choices"),  # sglang 11048
@@ -80,8 +84,8 @@ def test_a_healthy_change_passes_with_at_most_a_warning(run, name):
     assert [words in warning for warning in cell["warnings"]] == [True] * bool(words), cell["warnings"]
 
 
-def test_the_double_honours_every_probe(run):
-    assert [result["name"] for result in run.record("old")["probing"]["api"] if "broken" in result] == []
+def test_the_double_honours_every_probe_of_its_routes(run):
+    assert {result["status"] for result in run.record("old")["probing"]["api"] if "broken" in result} == {404}
 
 
 def test_a_failure_shows_the_prompt_both_answers_and_where_they_part(run):
@@ -127,7 +131,7 @@ def test_an_error_fails_where_the_baselines_model_is_not_always_willing_and_its_
     )
     assert "tool_required: it answered with HTTP 500" in run.cell("errs")["checks"]["api"]["message"]
     assert (failed(run.cell("unwilling")), "tool_required" in run.cell("unwilling")["warnings"][0]) == (set(), True)
-    assert "sesame" not in json.dumps(run.results)
+    assert "sesame" not in json.dumps([run.results, run.record("errs"), (run.out / "report.html").read_text()])
 
 
 def test_without_logprobs_the_text_decides_and_the_result_says_so(project):

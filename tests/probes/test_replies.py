@@ -13,6 +13,7 @@ from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from hotfire.backends.process import free_port
 from hotfire.features.probes.answers.asking import _answer
+from hotfire.features.probes.answers.degenerate import in_answers
 from hotfire.features.probes.answers.questions import Question
 from hotfire.features.probes.api.catalog import CHAT, COMPLETIONS, Expect, shipped_probes
 from hotfire.features.probes.api.sending import expectation_of
@@ -26,7 +27,7 @@ from tests.probes.talking import TALKER, having
 from tests.project import ROOT, wait_until
 
 PROBES = shipped_probes()
-ORDINARY = [name for name, probe in PROBES.items() if probe.generates and not probe.expect.refused]
+ORDINARY = [name for name, probe in PROBES.items() if probe.path in (CHAT, COMPLETIONS) and not probe.expect.refused]
 
 
 @contextmanager
@@ -130,6 +131,20 @@ def test_a_model_that_is_still_thinking_has_shown_nothing():
         unmet({"calls": 1}, reply_with("<think>Well", "length"), False)
 
 
+def test_a_stop_word_counts_only_after_the_thinking():
+    expect = {"lacks": ["e"]}
+    with pytest.raises(Inconclusive):
+        unmet(expect, reply_with("<think>Well then", "length"), False)
+    assert unmet(expect, reply_with("<think>Well then</think>Onc", "stop"), False) is None
+    assert unmet(expect, reply_with("<think>Hm</think>Once", "length"), False)
+
+
+@pytest.mark.parametrize(("finish", "counts"), [("length", {}), ("stop", {"only_reasoning": 1})])
+def test_only_thinking_that_ends_by_itself_is_degenerate(finish, counts):
+    reply = reply_with("<think>The user asks about the rain", finish)
+    assert in_answers([_answer(Question("a", COMPLETIONS, {"prompt": "a"}), AskMode.ALONE, reply)]).counts == counts
+
+
 NAMES = (
     "choices message delta content text tool_calls function arguments index id name logprobs token logprob "
     "top_logprobs tokens token_logprobs usage prompt_tokens finish_reason"
@@ -149,6 +164,17 @@ def test_no_response_is_an_error_in_hotfire(choice, usage):
     answer = _answer(Question("a", COMPLETIONS, {"prompt": "a"}), AskMode.ALONE, reply)
     assert msgspec.json.decode(msgspec.json.encode(answer), type=Answer) == answer
     assert all(isinstance(kind, str) for kind in reply.fields().values())
+
+
+KINDS = "message content_block_start content_block_delta message_delta response.completed response.output_text.delta"
+OTHER_NAMES = "object status output content content_block delta response message done index stop_reason"
+
+
+@settings(max_examples=200)
+@given(st.sampled_from(KINDS.split()), st.dictionaries(st.sampled_from(OTHER_NAMES.split()), ANY | st.just("response")))
+def test_no_event_of_another_api_is_an_error_in_hotfire(kind, event):
+    reply = read_reply(200, f"data: {json.dumps(event | {'type': kind})}\n\n".encode())
+    assert reply.flaw or all(isinstance(text, str) for text in reply.texts)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,12 @@
 """How far a version's test went, since a pass says nothing of what lies beyond."""
 
+from msgspec.structs import replace
+
 from hotfire.common.text import counted, in_a_row
 from hotfire.decision.version import JudgedVersion
+from hotfire.features.probes.api.outcomes import Fate, probe_outcomes
+from hotfire.records.record import Record
+from hotfire.records.results import CellResult
 
 # Each feature that a headline names, with the probes that show it.
 _FEATURES = {
@@ -11,6 +16,9 @@ _FEATURES = {
     "structured output": ("json_mode", "json_schema"),
     "logprobs": ("logprobs", "completion_logprobs"),
     "embeddings": ("embeddings",),
+    "/v1/responses": ("responses",),
+    "/v1/messages": ("messages",),
+    "/api/chat": ("ollama_chat",),
 }
 
 
@@ -30,3 +38,14 @@ def reach_of(version: JudgedVersion) -> str:
     features = in_a_row(feature for feature, probes in _FEATURES.items() if honoured.intersection(probes))
     sentence = f"The test went up to {in_a_row(parts)}."
     return f"{sentence} It used {features}." if features else sentence
+
+
+def with_untested_probes(result: CellResult, record: Record | None, baseline: Record | None) -> CellResult:
+    if not (record and record.probing and baseline and baseline.probing):
+        return result
+    outcomes = probe_outcomes(record.probing, baseline.probing, record.cell.settings.probes.skip)
+    untested = {outcome.name: outcome.before for outcome in outcomes if outcome.fate is Fate.UNTESTED}
+    refusal = None
+    if untested.keys() >= set(_FEATURES["tool calls"]) and (before := untested["tool_required"]):
+        refusal = before.problem if before.status != 200 else None
+    return replace(result, untested_probes=tuple(untested), tools_refusal=refusal)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from hotfire.common.shipped_checks import CHECKS, FIRST_CHECKS
 from hotfire.common.vocabulary import Cause, Verdict, worst
 from hotfire.decision.outcome import CheckOutcome, part_of
+from hotfire.decision.reach import with_untested_probes
 from hotfire.decision.samples import samples_of, spread_of
 from hotfire.decision.slowdown_levels import with_levels
 from hotfire.matrix.cell import Cell
@@ -68,8 +69,9 @@ def judge_cells(
         result = _cell_result(cell, trials, folder, policy)
         if baseline and (before := results.get(baseline.id)):
             same = ran_the_same_engine(cell, result.environment.source_id, baseline, before.environment.source_id)
-            samples = samples_of(trials[0].record, read(Trial(baseline, 1)))
-            result = replace(result, same_as_baseline=same, samples=samples)
+            record, baseline_record = trials[0].record, read(Trial(baseline, 1))
+            result = replace(result, same_as_baseline=same, samples=samples_of(record, baseline_record))
+            result = with_untested_probes(result, record, baseline_record)
         results[cell.id] = result
     return with_levels(cells, results)
 

@@ -69,7 +69,9 @@ class Tally:
     def _inspect(self, outcome: Outcome, expectation: Expectation) -> None:
         self.inspected += 1
         text = outcome.text
-        odd = degeneracy_of(text, tokens=outcome.tokens, ended_itself=True, only_thinks=outcome.only_thinks)
+        # Thinking that the limit cut might have ended in an answer.
+        only_thinks = outcome.only_thinks and outcome.tokens < expectation.max_tokens
+        odd = degeneracy_of(text, tokens=outcome.tokens, ended_itself=True, only_thinks=only_thinks)
         if (expectation.may_call_tools or expectation.may_stop_at_once) and len(text) < max(1, outcome.tokens):
             odd = Degeneracy.LITTLE_TEXT
         if odd := Degeneracy.BROKEN_CALL if outcome.has_broken_call else odd:

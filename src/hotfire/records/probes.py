@@ -56,6 +56,8 @@ class ProbeResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     honoured: int = 0
     broken: int = 0
     problem: str | None = None
+    # The start of its first response.
+    response: str | None = None
     status: int | None = None
     # The type of each field of its responses, by its path.
     fields: dict[str, str] = {}
@@ -87,6 +89,8 @@ class Probing(Struct, frozen=True, kw_only=True):
     common_fields: dict[str, object] = {}
     # The probes that a death or the timeout left no room for. None in a record that does not say.
     untried: tuple[str, ...] | None = None
+    # Those left out since the probe that they build on was answered and never passed.
+    pointless: tuple[str, ...] = ()
     # A fresh engine took over from one that had died.
     is_resumed: bool = False
     second_death: Death | None = None

@@ -92,6 +92,10 @@ class CellResult(Struct, frozen=True, kw_only=True):
     samples: tuple[Sample, ...] = ()
     # The probes of the API that it honoured.
     features: tuple[str, ...] = ()
+    # Those that neither it nor its baseline honoured, or that one of them was not sent.
+    untested_probes: tuple[str, ...] = ()
+    # What the baseline said to a request for a tool call, if it refuses those.
+    tools_refusal: str | None = None
     trouble: str | None = None
     failure: Failure | None = None
     # What the engine logged of cutting or refusing requests, with the fix.

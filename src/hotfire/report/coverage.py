@@ -6,7 +6,7 @@ from hotfire.common.text import counted, excerpt, in_a_row
 from hotfire.common.vocabulary import Verdict
 from hotfire.decision.wording import words_for
 from hotfire.matrix.cell import Cell
-from hotfire.records.results import Results
+from hotfire.records.results import CellResult, Results
 
 _MOST_DIGESTS = 6
 
@@ -52,8 +52,18 @@ def not_checked(results: Results, cells: Sequence[Cell]) -> Iterator[str]:
             # Some reasons bring their own fix, and some have none.
             fix = "" if "at a url" in why or "; " in why else words.fix
             yield words.topic + (f", since {why}" if why else "") + (f": {fix}" if fix else "")
+    yield from _of_the_api(tested)
     if tested and not any(planned[cell.id].settings.workload.prompts for cell in tested):
         yield "your own requests: set workload.prompts to a log or a data set"
     if tested and not any(planned[cell.id].settings.workload.is_open_loop for cell in tested):
         most = max(cell.concurrency for cell in results.cells)
         yield f"more than {counted(most, 'stream')} at once: raise concurrency"
+
+
+def _of_the_api(cells: Sequence[CellResult]) -> Iterator[str]:
+    names = list(dict.fromkeys(name for cell in cells for name in cell.untested_probes))
+    if refusal := next((cell.tools_refusal for cell in cells if cell.tools_refusal), None):
+        yield f"tool calls, which the baseline refuses: {excerpt(refusal, 220)}"
+        names = [name for name in names if "tool" not in name]
+    if names:
+        yield f"the API probes {', '.join(names)}: report.html says why"

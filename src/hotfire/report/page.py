@@ -22,6 +22,7 @@ from hotfire.report import plots, side_by_side, story
 from hotfire.report.chart import Chart
 from hotfire.report.coverage import circumstances, not_checked
 from hotfire.report.excerpt import log_excerpt
+from hotfire.report.probe_table import ProbeTable, probe_table
 from hotfire.report.searches import search_lines
 
 _MOST_FINDINGS, _MOST_TABLES = 6, 4
@@ -32,6 +33,7 @@ class Detail:
     result: CellResult
     charts: list[Chart]
     log: list[tuple[int, str]]
+    probes: ProbeTable
     facts: list[tuple[str, str]]
     is_open: bool
 
@@ -103,8 +105,14 @@ def _detail(
     baseline = read(by_id[result.baseline]) if result.baseline and result.baseline in by_id else None
     charts = [*plots.memory_charts(record, baseline), *filter(None, [plots.request_chart(record)])] if record else []
     is_wrong = result.verdict is not Verdict.PASS
-    log = log_excerpt(folder / result.log, result.log_line) if is_wrong and result.log else []
-    return Detail(result, charts, log, facts_of(result), is_wrong and is_first)
+    probes = probe_table(record, baseline)
+    # The end of the log, which is the shutdown, says nothing of a lost feature.
+    is_told_by_probes = probes.has_losses and not (
+        result.log_line or (record and record.probing and record.probing.deaths)
+    )
+    shows_log = is_wrong and not is_told_by_probes
+    log = log_excerpt(folder / result.log, result.log_line) if shows_log and result.log else []
+    return Detail(result, charts, log, probes, facts_of(result), is_wrong and is_first)
 
 
 def facts_of(result: CellResult) -> list[tuple[str, str]]:

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from hotfire.features import probes
 from hotfire.features.probes.answers.agreement import judge_answers
 from hotfire.features.probes.answers.asking import MOST_STREAMS
 from hotfire.features.probes.answers.pairs import AnswerPair
 from hotfire.features.probes.answers.questions import bystanders, long_questions, shipped_prompts, short_questions
-from hotfire.features.probes.api.catalog import ApiProbe, overflowing, shipped_probes
+from hotfire.features.probes.api.catalog import overflowing, probe_behind
 from hotfire.features.probes.api.changes import api_changes
 from hotfire.features.probes.api.sending import expectation_of
 from hotfire.records.probes import Answer, AskMode, Probing
@@ -34,6 +32,7 @@ def probe_files(record: Record, baseline: Record | None) -> dict[str, str]:
         "probes.json": json.dumps(entries, indent=1) + "\n",
         "probing/__init__.py": "",
         "probing/resend.py": (library / "resend.py").read_text(),
+        "probing/dialects.py": (library / "dialects.py").read_text(),
         "probing/reply.py": (library / "reply.py").read_text(),
         "probing/expectations.py": (library / "expectations.py").read_text(),
     }
@@ -71,8 +70,7 @@ def _probes(record: Record, now: Probing, before: Probing) -> Iterator[dict[str,
     changes = [each for each in api_changes(now.api, before.api, settings.skip) if each.is_promised or settings.strict]
     names = {change.probe for change in changes} | {now.death and now.death.probe}
     earlier = {result.name: result for result in before.api}
-    own = {each.name: msgspec.convert(each.definition, ApiProbe) for each in before.api if each.definition}
-    for probe in (probe for name, probe in (shipped_probes() | own).items() if name in names and name in earlier):
+    for probe in filter(None, (probe_behind(result) for result in before.api if result.name in names)):
         lost = [change.field for change in changes if change.probe == probe.name and change.field]
         yield {
             "name": probe.name,

@@ -30,6 +30,7 @@ _IDENTIFYING = {
     *("folder", "file", "files", "log", "record", "prompts", "own_volumes", "secret_names"),
     *("weights", "basis", "endpoint", "prefix"),
     *("question", "probe", "route", "finish", "fields", "metric_families", "features", "untried", "skip"),
+    *("pointless", "untested_probes"),
     *("text", "reasoning", "top", "input"),
 }
 _FINGERPRINTS = {"key", "baseline_key", "run", "source_id", "prompts_id", "asked", "salt", "uuid", "started_at"}

@@ -97,7 +97,7 @@ def _of_a_choice(expect: Mapping[str, Any], choice: Choice) -> Iterator[str]:
         raise Inconclusive
     if expect.get("answers") and (choice.only_thinks or not text.strip()):
         yield f"it finished with {choice.finish!r} and {'reasoning, but ' if choice.only_thinks else ''}no answer"
-    if found := next((word for word in expect.get("lacks") or () if word in text), None):
+    if found := next((word for word in expect.get("lacks") or () if word in choice.answer), None):
         yield f"its text holds {found!r}: {text[:80]!r}"
     if (pattern := expect.get("matches")) and not re.search(pattern, text):
         yield f"its text does not match {pattern!r}: {text[:80]!r}"
@@ -113,7 +113,7 @@ def _of_a_choice(expect: Mapping[str, Any], choice: Choice) -> Iterator[str]:
 
 def needs_an_answer(expect: Mapping[str, Any]) -> bool:
     """Whether it is about what follows the model's reasoning."""
-    return bool(expect.get("answers") or expect.get("matches") or expect.get("calls")) or expect.get("json") is not None
+    return any(expect.get(key) for key in ("answers", "matches", "lacks", "calls")) or expect.get("json") is not None
 
 
 def _of_calls(expect: Mapping[str, Any], choice: Choice, least: int) -> Iterator[str]:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from .dialects import as_chat, is_ollama_stream
+
 THINKING = "<think>"
 _LEAST_LOGPROB = -99.0
 _DEEPEST_FIELD = 7
@@ -27,10 +29,17 @@ class Choice:
     tokens: list[tuple[str, float, dict[str, float]]] = field(default_factory=list)
 
     @property
+    def answer(self) -> str:
+        """Its text, less any reasoning that the server has not parsed out."""
+        if self.text.lstrip().startswith(THINKING):
+            return self.text.partition("</think>")[2]
+        return self.text
+
+    @property
     def only_thinks(self) -> bool:
         """Whether it holds reasoning and no answer."""
-        unparsed = self.text.lstrip().startswith(THINKING) and not self.text.partition("</think>")[2].strip()
-        return not self.calls and (unparsed or bool(self.reasoning and not self.text.strip()))
+        has_reasoning = bool(self.reasoning) or self.answer != self.text
+        return has_reasoning and not (self.calls or self.answer.strip())
 
 
 @dataclass
@@ -65,11 +74,13 @@ def read_reply(status: int | None, body: bytes) -> Reply:
     reply = Reply(status, body.decode(errors="replace"))
     lines = [line.decode(errors="replace") for line in body.splitlines()]
     events = [line[5:].strip() for line in lines if line.startswith("data:")]
+    if is_ollama_stream(body):
+        events = lines
     reply.is_stream = bool(events)
     try:
         reply.parts = [json.loads(text) for text in events or [reply.body] if text not in ("", "[DONE]")]
         for part in reply.parts if status == 200 else ():
-            _add_part(reply, part)
+            _add_part(reply, as_chat(part))
     except (ValueError, RecursionError) as error:
         reply.flaw = str(error) if type(error) is ValueError else "it is not JSON"
     except (AttributeError, LookupError, TypeError):
@@ -78,7 +89,7 @@ def read_reply(status: int | None, body: bytes) -> Reply:
 
 
 def _add_part(reply: Reply, part: Any) -> None:
-    if part.get("error") or part.get("object") == "error":
+    if part.get("error") or "error" in (part.get("object"), part.get("type")):
         raise ValueError(f"it holds an error: {json.dumps(part.get('error') or part)}")
     if isinstance(part.get("usage"), dict):
         reply.usage = part["usage"]
@@ -133,6 +144,6 @@ def _fields(value: Any, path: str) -> Iterator[tuple[str, str]]:
         for item in value[:8]:
             yield from _fields(item, f"{path}[]")
     # The keys of these are the model's, and not the server's.
-    elif isinstance(value, dict) and not path.endswith(("arguments", "logprobs.top_logprobs[]")):
+    elif isinstance(value, dict) and not path.endswith(("arguments", ".input", "logprobs.top_logprobs[]")):
         for name, item in value.items():
             yield from _fields(item, f"{path}.{name}".lstrip("."))

@@ -66,7 +66,8 @@ def resume(state: TrialState, record: Record, died: Record) -> Probing:
     if earlier.death and earlier.death.probe:
         probes = [each for each in probes_of(cell) if each.name in (earlier.untried or ())]
         later = _Round(state, record, session, earlier.api).run(probes)
-        later = replace(later, answers=earlier.answers, embeddings=earlier.embeddings)
+        pointless = (*earlier.pointless, *later.pointless)
+        later = replace(later, answers=earlier.answers, embeddings=earlier.embeddings, pointless=pointless)
     else:
         may_be_the_logprobs = earlier.death and not any(answer.tokens for answer in earlier.answers)
         with_logprobs = cell.may_ask_for_logprobs and not may_be_the_logprobs
@@ -115,6 +116,7 @@ class _Round:
         self._results = list(tried)
         self._running: str | None = None
         self._untried: list[ApiProbe] = []
+        self._pointless: list[str] = []
 
     def run(
         self, probes: Sequence[ApiProbe], asker: Asker | None = None, ask: Callable[[], None] = lambda: None
@@ -138,6 +140,7 @@ class _Round:
             death=death,
             is_cut_short=is_cut_short,
             untried=tuple(each.name for each in self._untried),
+            pointless=tuple(self._pointless),
             duration_s=round(time.monotonic() - started, 3),
             common_fields=dict(self._session.common),
         )
@@ -148,10 +151,13 @@ class _Round:
             self._embeddings += asker.embed(shipped_prompts().embeddings)
             self._session.require_life()
         while self._untried:
-            if not is_pointless(each := self._untried.pop(0), self._results):
-                self._running = each.name
-                self._state.say(Activity.PROBE, f"the API: {each.name}, with {len(self._untried)} to go")
-                self._results.append(self._sender.try_probe(each))
+            each = self._untried.pop(0)
+            if is_pointless(each, self._results):
+                self._pointless.append(each.name)
+                continue
+            self._running = each.name
+            self._state.say(Activity.PROBE, f"the API: {each.name}, with {len(self._untried)} to go")
+            self._results.append(self._sender.try_probe(each))
         self._session.require_life()
 
 

@@ -45,7 +45,10 @@ def in_answers(answers: Sequence[Answer]) -> DegenerateCounts:
     for answer in {answer.asked: answer for answer in answers if not answer.problem}.values():
         text = answer.reasoning + answer.text
         tokens = len(answer.tokens) or math.ceil(len(text) / 3)
-        odd = degeneracy_of(text, tokens=tokens, ended_itself=answer.finish != "length", only_thinks=answer.only_thinks)
+        ended_itself = answer.finish != "length"
+        # Thinking that the limit cut might have ended in an answer.
+        only_thinks = answer.only_thinks and ended_itself
+        odd = degeneracy_of(text, tokens=tokens, ended_itself=ended_itself, only_thinks=only_thinks)
         found.append((odd, text))
     return DegenerateCounts(
         len(found), Counter(odd for odd, _ in found if odd), {odd: text for odd, text in found if odd}

@@ -71,7 +71,7 @@
         function:
           name: weather
           description: The weather in a city
-          parameters: {type: object, properties: {city: {type: string, enum: [Oslo, Lima]}}, required: [city], additionalProperties: false}
+          parameters: &city {type: object, properties: {city: {type: string, enum: [Oslo, Lima]}}, required: [city], additionalProperties: false}
   expect: &call {calls: 1, function: weather, arguments: {type: object, required: [city]}}
 - {name: tool_stream, builds_on: tool_required, prompts: *weather, body: {<<: *required, stream: true}, expect: *call}
 - name: tool_named
@@ -87,6 +87,51 @@
     - Compare the weather in Oslo and Lima. Make both calls now.
   body: {<<: *required, max_tokens: 160, parallel_tool_calls: true, stream: true}
   expect: {<<: *call, calls: 2}
+# These cities are not among the schema's, so only the server can keep the call within it.
+- name: tool_schema
+  builds_on: tool_required
+  prompts: ["What is the weather in Paris?", "Is it warm in Cairo?", "Look up the weather for Quito."]
+  body: *required
+  expect: {<<: *call, arguments: *city}
+- name: tool_no_arguments
+  builds_on: tool_required
+  prompts: ["What time is it?", "Look at the clock.", "Is it late?"]
+  body:
+    <<: *required
+    stream: true
+    max_tokens: 48
+    tools: [{type: function, function: {name: clock, description: The time now, parameters: {type: object, properties: {}}}}]
+  expect: {calls: 1, function: clock}
+- name: tool_nested
+  builds_on: tool_required
+  prompts: [Book a trip to Oslo for 2 people., Book a trip to Lima for 1 person., We are 2 and want to go to Lima. Book it.]
+  body:
+    <<: *required
+    stream: true
+    tools:
+      - type: function
+        function:
+          name: book
+          description: Books a trip
+          parameters: &trip
+            type: object
+            properties: {to: *city, people: {type: integer, enum: [1, 2]}}
+            required: [to, people]
+            additionalProperties: false
+  expect: {calls: 1, function: book, arguments: *trip}
+- name: tool_non_ascii
+  builds_on: tool_required
+  prompts: ["What is the weather in 東京?", "Is it warm in Zürich?", "Look up the weather for Zürich."]
+  body:
+    <<: *required
+    stream: true
+    tools:
+      - type: function
+        function:
+          name: weather
+          description: The weather in a city
+          parameters: &far {<<: *city, properties: {city: {type: string, enum: [Zürich, 東京]}}}
+  expect: {<<: *call, arguments: *far}
 - {name: tool_none, prompts: "What is the weather in Oslo?", body: {tools: *tools, tool_choice: none}, expect: {calls: 0}}
 - name: tool_result
   body:
@@ -97,6 +142,45 @@
         content: null
         tool_calls: [{id: call00001, type: function, function: {name: weather, arguments: '{"city": "Oslo"}'}}]
       - {role: tool, tool_call_id: call00001, content: Rain}
+
+- {name: responses, path: /v1/responses, prompts: &short [Say hello., Name a colour., Count to three.], expect: {answers: true}}
+- {name: responses_stream, path: /v1/responses, prompts: Say hello., body: {stream: true}, expect: {as_unstreamed: true}}
+- name: responses_tool
+  path: /v1/responses
+  builds_on: tool_required
+  prompts: *weather
+  body:
+    max_output_tokens: 96
+    stream: true
+    tool_choice: required
+    tools: [{type: function, name: weather, description: The weather in a city, parameters: *city}]
+  expect: *call
+- {name: messages, path: /v1/messages, prompts: *short, expect: {answers: true}}
+- {name: messages_stream, path: /v1/messages, prompts: Say hello., body: {stream: true}, expect: {as_unstreamed: true}}
+- name: messages_tool
+  path: /v1/messages
+  builds_on: tool_required
+  prompts: *weather
+  body:
+    max_tokens: 96
+    stream: true
+    tool_choice: {type: any}
+    tools: [{name: weather, description: The weather in a city, input_schema: *city}]
+  expect: *call
+# Without `done`, the route is only another name for chat completions.
+- {name: ollama_chat, path: /api/chat, prompts: *short, expect: {answers: true, has: [done]}}
+- name: ollama_chat_stream
+  path: /api/chat
+  builds_on: ollama_chat
+  prompts: Say hello.
+  body: {stream: true}
+  expect: {as_unstreamed: true}
+- name: ollama_tool
+  path: /api/chat
+  builds_on: ollama_chat
+  prompts: *weather
+  body: {tools: *tools, options: {temperature: 0, num_predict: 96}}
+  expect: *call
 
 - {name: embeddings, path: /v1/embeddings, body: {input: [one, two]}, expect: {items: 2, has: ["data[].embedding"]}}
 # The official client asks for this form.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
@@ -15,7 +16,9 @@ from hotfire.common.typed_yaml.convert import convert, from_text
 from hotfire.common.typed_yaml.nodes import Problems
 from hotfire.common.typed_yaml.read import read_documents
 from hotfire.common.typed_yaml.types import Pattern
+from hotfire.features.probes import dialects
 from hotfire.matrix.cell import Cell
+from hotfire.records.probes import ProbeResult
 
 CHAT, COMPLETIONS, EMBEDDINGS = "/v1/chat/completions", "/v1/completions", "/v1/embeddings"
 _SHIPPED = Path(__file__).with_name("api.yaml")
@@ -62,7 +65,7 @@ class ApiProbe(Struct, frozen=True):
 
     @property
     def generates(self) -> bool:
-        return self.path in (CHAT, COMPLETIONS)
+        return self.path in (CHAT, COMPLETIONS) or (self.path in dialects.PATHS and bool(self.prompts))
 
     @property
     def asks_for_logprobs(self) -> bool:
@@ -82,6 +85,9 @@ class ApiProbe(Struct, frozen=True):
             return [None]
         if not self.generates:
             return [{"model": common.get("model"), **self.body}]
+        if self.path in dialects.PATHS:
+            requests = (dialects.greedy_request(self.path, prompt * self.times) for prompt in self.prompts)
+            return [{"model": common.get("model"), **request, **self.body} for request in requests]
         length = {} if "max_completion_tokens" in self.body else {"max_tokens": _USUAL_TOKENS}
         fixed = {**common, "temperature": 0, **length, **self.body}
         return [fixed | prompt_field(self.path, prompt * self.times) for prompt in self.prompts] or [fixed]
@@ -93,6 +99,14 @@ def prompt_field(path: str, text: str) -> dict[str, Any]:
 
 def shipped_probes() -> dict[str, ApiProbe]:
     return {probe.name: probe for probe in _read(_SHIPPED)}
+
+
+def probe_behind(result: ProbeResult) -> ApiProbe | None:
+    """The probe that gave a stored result. None for a shipped one that has changed since."""
+    if result.definition:
+        return msgspec.convert(result.definition, ApiProbe)
+    probe = shipped_probes().get(result.name)
+    return probe if probe and fingerprint(probe) == result.asked else None
 
 
 def probes_of(cell: Cell) -> list[ApiProbe]:
@@ -154,7 +168,7 @@ def _mistake_in(probe: ApiProbe, *, is_shipped: bool) -> str | None:
     if probe.generates and not (probe.prompts or probe.body):
         return "asks nothing; add prompts or a body"
     if probe.prompts and not probe.generates:
-        return "has prompts, which only chat and completions take; put its input in body"
+        return "has prompts, which only completions and the chat APIs take; put its input in body"
     for schema in () if is_shipped else filter(None, (probe.expect.json, probe.expect.arguments)):
         import jsonschema  # Slow to import.
 

@@ -22,7 +22,7 @@ def _under(parents: Sequence[str], names: str) -> list[str]:
     return [f"{parent}.{name}".lstrip(".") for parent in parents for name in names.split()]
 
 
-# What the OpenAI API documents, and the reasoning field, each with its type.
+# What OpenAI, Anthropic and Ollama document of their APIs, and the reasoning field, each with its type.
 _DOCUMENTED = {
     **dict.fromkeys(
         [
@@ -32,6 +32,7 @@ _DOCUMENTED = {
             *_under(_TOKENS, "token"),
             *_under(["data[]"], "id object owned_by"),
             *_under(["error"], "message type code param"),
+            *_under([""], "status role stop_reason done_reason"),
         ],
         "string",
     ),
@@ -43,6 +44,7 @@ _DOCUMENTED = {
             *_under(["usage"], "prompt_tokens completion_tokens total_tokens"),
             *_under(["usage"], "prompt_tokens_details.cached_tokens completion_tokens_details.reasoning_tokens"),
             *_under(["data[]"], "index created embedding[]"),
+            *_under([""], "usage.input_tokens usage.output_tokens eval_count"),
         ],
         "number",
     ),

@@ -1,5 +1,6 @@
 """Tries one probe of the API, as often as it takes to tell the server from the model's luck."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import msgspec
 from hotfire.common.files import fingerprint
 from hotfire.common.text import excerpt
 from hotfire.features.probes.api.catalog import ApiProbe, overflowing, shipped_probes
+from hotfire.features.probes.dialects import with_more_tokens
 from hotfire.features.probes.expectations import Inconclusive, metric_families, needs_an_answer, unlike_its_twin, unmet
 from hotfire.features.probes.reply import Reply
 from hotfire.features.probes.session import Session, timed_out
@@ -18,6 +20,7 @@ _REFUSALS = {*range(400, 500), 501} - {408, 429}
 _TOKENS_TO_THINK = 512
 _MOST_FIELDS = 300
 _MOST_FAMILIES = 1000
+_LONGEST_RESPONSE = 600
 
 
 def expectation_of(probe: ApiProbe) -> dict[str, Any]:
@@ -56,7 +59,7 @@ class ProbeSender:
     def _try_once(self, probe: ApiProbe, body: dict[str, Any] | None) -> tuple[Reply, str | None]:
         expect = expectation_of(probe)
         if body and self._model_thinks and needs_an_answer(expect):
-            body = body | {"max_tokens": _TOKENS_TO_THINK + body.get("max_tokens", 0)}
+            body = with_more_tokens(probe.path, body, _TOKENS_TO_THINK)
         reply = self._send(probe, body)
         if not self._context_tokens and _took_it_all(probe, reply):
             raise Inconclusive
@@ -89,6 +92,20 @@ def is_pointless(probe: ApiProbe, results: Sequence[ProbeResult]) -> bool:
     return any(each.name == probe.builds_on and each.status == 200 and not each.honoured for each in results)
 
 
+def _in_brief(reply: Reply) -> str:
+    """The start of a response. A stream's first events say little, so it is shown as a client would join it."""
+    if reply.status is None:
+        return excerpt(reply.body, _LONGEST_RESPONSE)
+    if not reply.is_stream or reply.flaw:
+        return excerpt(f"HTTP {reply.status} {reply.body}", _LONGEST_RESPONSE)
+    joined = []
+    for choice in reply.choices.values():
+        parts = {"reasoning": choice.reasoning, "text": choice.text, "calls": [*choice.calls.values()]}
+        joined.append({name: part for name, part in parts.items() if part} | {"finish": choice.finish})
+    said = json.dumps(joined, ensure_ascii=False)
+    return excerpt(f"HTTP {reply.status}, a stream of {len(reply.parts)} events, joined: {said}", _LONGEST_RESPONSE)
+
+
 def _result(probe: ApiProbe, replies: list[Reply], problems: list[str | None]) -> ProbeResult:
     problem = next(filter(None, problems), None)
     # A probe that fails may still show which fields the server has.
@@ -106,6 +123,7 @@ def _result(probe: ApiProbe, replies: list[Reply], problems: list[str | None]) -
         honoured=problems.count(None),
         broken=len(problems) - problems.count(None),
         problem=problem and excerpt(problem, 400),
+        response=_in_brief(replies[0]) if replies else None,
         status=replies[-1].status if replies else None,
         fields=dict(list(fields.items())[:_MOST_FIELDS]),
         finish=next(
