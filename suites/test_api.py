@@ -14,8 +14,8 @@ from hotfire.checks import (
     describe_changes,
     probing_of,
     unknown,
+    untried_probes,
 )
-from hotfire.records.format1 import untried_probes
 
 
 def test_api(cell: Cell, hotfire_probing: Probing, hotfire_baseline: Record | None, hotfire_warn: Warn) -> None:

@@ -25,6 +25,7 @@ from hotfire.features.survival.sentences import describe_failure
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.settings import Limits
 from hotfire.records.folder import read_record
+from hotfire.records.format1 import untried_probes
 from hotfire.records.load import Fault, LoadResult
 from hotfire.records.probes import Probing
 from hotfire.records.record import Record
@@ -75,6 +76,7 @@ __all__ = [
     "sets_a_cap",
     "sets_a_comparison",
     "unknown",
+    "untried_probes",
     "uphold",
 ]
 

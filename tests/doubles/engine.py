@@ -42,6 +42,8 @@ def parse_options(arguments=None):
     add("--batch-delay", type=float, default=0, help="for each token, while over 2 streams are open")
     add("--prefill-delay", type=float, default=0, help="for a prompt that it has not seen")
     add("--no-prompt-cache", action="store_true")
+    add("--counters", action="store_true", help="count cached prompt tokens and accepted draft tokens")
+    add("--accepted", type=float, default=0.7, help="the share of its tokens that count as accepted drafts")
     add("--freeze-s", type=float, default=0, help="in the middle of every fourth stream of the load")
     add("--slow-starts", help="as --fault-starts, for the starts in which tokens take five times as long")
     add("--hung-starts", help="as --fault-starts, for the starts that never get ready")
@@ -126,6 +128,7 @@ class Engine:
         self.state = "well"
         self.markers = []
         self.cached = set()
+        self.cached_tokens = self.accepted_tokens = 0
         self.numbers = itertools.count(1)
         if options.fault_starts and not is_among(options.fault_starts):
             options.fault = None
@@ -279,6 +282,9 @@ class Engine:
             "kv_cache_usage_perc": self.options.kv_usage if running else 0,
             "num_preemptions_total": self.requests // 4,
         }
+        if self.options.counters:
+            gauges["prefix_cache_hits_total"] = self.cached_tokens
+            gauges["spec_decode_num_accepted_tokens_total"] = self.accepted_tokens
         gauges.pop(self.options.without_gauge, None)
         return "".join(f'vllm:{name}{{model_name="a b"}} {value}\n' for name, value in gauges.items())
 
@@ -365,6 +371,9 @@ class Handler(BaseHTTPRequestHandler):
         options = engine.options
         is_cached = hash(prompt) in engine.cached and not options.no_prompt_cache
         engine.cached.add(hash(prompt))
+        with engine.lock:
+            engine.cached_tokens += is_cached * len(prompt.split())
+            engine.accepted_tokens += options.accepted * len(words)
         freezes = options.freeze_s and len(words) > PROBE_TOKENS and next(engine.numbers) % 4 == 0
         engine.process.work(options.first_token_delay + (0 if is_cached else options.prefill_delay))
         for number, word in enumerate(words):

@@ -60,4 +60,6 @@ def test_on_the_sharp_model_faults_fail_and_healthy_flags_pass(project):
         "fail",
     ]
     assert "the chat template has changed" in run.cell("template")["checks"]["answers"]["message"]
+    said = " ".join(run.stdout.split()).partition("Settings that changed from old to template: ")[2]
+    assert said.startswith("you start it with --no-jinja; you start it with --chat-template chatml; "), run
     assert "a sampler default has changed" in run.cell("penalty")["checks"]["answers"]["message"]

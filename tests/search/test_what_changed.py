@@ -159,3 +159,15 @@ def test_a_setting_that_only_the_good_version_shows_is_put_back_unless_it_is_the
     before = {"size": "1", "auto_calls": "true", "call_parser": "hermes", "eager": "false", "lanes": "4", "gone": "2"}
     groups = Ideas(Version(old, flags, before, {}, ""), Version(new, flags, now, {}, ""), "", "").groups()
     assert [word for group in groups for change in group for word in change.args] == tried
+
+
+@pytest.mark.parametrize(("tail", "allows_others"), [("", False), (" or name registered in --plugin", True)])
+def test_a_long_list_of_choices_is_not_taken_for_the_flags_meaning(tail, allows_others):
+    choices = ",".join(f"parser_{number}" for number in range(70))
+    option = Help(f"  --parser {{{choices}}}{tail}\n        Reads tool calls.").get("--parser")
+    assert (option.names, option.text, option.allows(["mine"])) == (("--parser",), "Reads tool calls.", allows_others)
+
+
+def test_a_chat_template_shows_as_a_digest():
+    one, other = (read_settings(b"", [], [{"chat_template": f"{{% if a %}}{word}"}]) for word in ("one", "other"))
+    assert (list(one), one == other) == (["chat_template_digest"], False)

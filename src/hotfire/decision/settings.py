@@ -12,13 +12,24 @@ def with_its_settings(version: JudgedVersion) -> str:
     added: dict[str, None] = {}
     removed: dict[str, None] = {}
     for cell, baseline in version.pairs:
-        now, before = _settings_of(cell.planned), _settings_of(baseline.planned)
-        old_env = baseline.planned.settings.env
-        changed_env = {name for name, value in cell.planned.settings.env.items() if old_env.get(name) != value}
-        added |= {text: None for name, text in now.items() if before.get(name) != text or name in changed_env}
-        removed |= {name: None for name in before if name not in now}
+        own, gone = _own_changes(cell.planned, baseline.planned)
+        added |= dict.fromkeys(own)
+        removed |= dict.fromkeys(gone)
     parts = [f"{word} {' '.join(texts)}" for word, texts in (("with", added), ("without", removed)) if texts]
     return f"{version.title} {' and '.join(parts)}".rstrip()
+
+
+def describe_own_changes(cell: Cell, baseline: Cell) -> tuple[str, ...]:
+    added, removed = _own_changes(cell, baseline)
+    return (*(f"with {text}" for text in added), *(f"without {name}" for name in removed))
+
+
+def _own_changes(cell: Cell, baseline: Cell) -> tuple[list[str], list[str]]:
+    """The flags and variables that the user gives this version in another form, and those left out for it."""
+    now, before = _settings_of(cell), _settings_of(baseline)
+    changed_env = {name for name, value in cell.settings.env.items() if baseline.settings.env.get(name) != value}
+    added = [text for name, text in now.items() if before.get(name) != text or name in changed_env]
+    return added, [name for name in before if name not in now]
 
 
 def _settings_of(cell: Cell) -> dict[str, str]:

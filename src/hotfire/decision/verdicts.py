@@ -11,6 +11,7 @@ from hotfire.common.vocabulary import Cause, Verdict, worst
 from hotfire.decision.outcome import CheckOutcome, part_of
 from hotfire.decision.reach import with_untested_probes
 from hotfire.decision.samples import samples_of, spread_of
+from hotfire.decision.settings import describe_own_changes
 from hotfire.decision.slowdown_levels import with_levels
 from hotfire.matrix.cell import Cell
 from hotfire.records.comparable import ran_the_same_engine
@@ -70,8 +71,12 @@ def judge_cells(
         if baseline and (before := results.get(baseline.id)):
             same = ran_the_same_engine(cell, result.environment.source_id, baseline, before.environment.source_id)
             record, baseline_record = trials[0].record, read(Trial(baseline, 1))
-            result = replace(result, same_as_baseline=same, samples=samples_of(record, baseline_record))
-            result = with_untested_probes(result, record, baseline_record)
+            result = replace(
+                with_untested_probes(result, record, baseline_record),
+                same_as_baseline=same,
+                samples=samples_of(record, baseline_record),
+                own_changes=describe_own_changes(cell, baseline),
+            )
         results[cell.id] = result
     return with_levels(cells, results)
 

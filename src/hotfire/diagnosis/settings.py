@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from hotfire.common.files import fingerprint
 from hotfire.common.text import printable
 
 _MOST_SETTINGS = 2000
@@ -38,7 +39,9 @@ def read_settings(log: bytes, patterns: Sequence[str], answers: Iterable[object]
         for found in re.finditer(pattern.encode(), log):
             named = [(name, _text(value)) for name, value in found.groupdict().items() if value]
             pairs += named or ((pair["name"], pair["value"]) for pair in _PAIR.finditer(_text(found[0])))
-    settings: dict[str, str] = {}
+    # A template is too long to show, and a change of it explains changed answers.
+    templates = [text for name, text in pairs if name == "chat_template" and "{%" in text]
+    settings = {"chat_template_digest": fingerprint(templates[-1])[:8]} if templates else {}
     for name, text in pairs:
         value = _plain(text)
         is_noise = _NOISY_NAME.search(name) or _NOISY_VALUE.search(value) or len(value) > _LONGEST_VALUE

@@ -44,10 +44,19 @@ class Metrics(Struct, frozen=True):
     waiting: tuple[str, ...] = ()
     kv_usage: tuple[str, ...] = ()
     preemptions: tuple[str, ...] = ()
+    # Counters of prompt tokens. An engine needs only one of the two.
+    cached_tokens: tuple[str, ...] = ()
+    computed_tokens: tuple[str, ...] = ()
+    # A counter of the draft tokens that speculative decoding has accepted.
+    accepted_tokens: tuple[str, ...] = ()
     # Whether the KV use falls back when requests end, or goes on counting cached prefixes.
     kv_drains: bool = True
     # How old a reading may be, for an engine that updates its gauges on a timer.
     refresh: Seconds = 0.0
+
+    @property
+    def has_counters(self) -> bool:
+        return bool(self.cached_tokens or self.computed_tokens or self.accepted_tokens)
 
 
 class LogFigure(Struct, frozen=True):

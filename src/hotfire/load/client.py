@@ -25,6 +25,8 @@ from hotfire.matrix.settings import Timeouts, Workload
 from hotfire.records.load import Fault, LoadResult, TokenRule
 
 _OPEN_LOOP_WARM_UP = 8
+# Beyond those that are timed.
+_SPARE_PROMPT = -4
 
 
 class _Dialect(NamedTuple):
@@ -137,6 +139,12 @@ class Client:
                     return
                 times.append(outcome.first_token_at - outcome.started_at)
             yield times[0], times[1]
+
+    def send_spare_prompt(self) -> Outcome:
+        """Sends a prompt like those of the load, and the same one on each call. Call it after `load`."""
+        assert self._source
+        request = self._source.spare_request(_SPARE_PROMPT, PROBE_TOKENS)
+        return send_one(self._target, request, self._timeouts, Observer(self._engine_is_dead))
 
     def _fields(self, dialect: _Dialect, body: dict[str, Any]) -> dict[str, Any]:
         usage = {"stream_options": {"include_usage": True}} if dialect.asks_for_usage else {}

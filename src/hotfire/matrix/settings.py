@@ -199,6 +199,7 @@ class Limits(Struct, frozen=True):
     token_time: PositiveSeconds | None = None
     token_gap: PositiveSeconds | None = None
     slowdown: Share | None = None
+    counter_drop: Fraction = 0.5
     speed_starts: Annotated[int, from_text(_parse_starts)] = 20
 
     @property

@@ -73,6 +73,11 @@ class Timing(Struct, frozen=True, kw_only=True):
     # After the load, with nothing else open: a new prompt, and the same one again.
     cold_first_token_s: float | None = None
     warm_first_token_s: float | None = None
+    # By the engine's counters: the share that came from the prefix cache, of the load's prompts and of a repeated one.
+    cached_share: float | None = None
+    repeat_cached_share: float | None = None
+    # The share of the load's output that was accepted drafts.
+    drafted_share: float | None = None
     driver_was_bottleneck: bool = False
     # Why a GPU slowed its clocks, by NVML.
     throttled: str | None = None

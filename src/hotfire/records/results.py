@@ -77,6 +77,8 @@ class CellResult(Struct, frozen=True, kw_only=True):
     baseline: str | None
     # It ran the very engine that its baseline did, so it tested no upgrade.
     same_as_baseline: bool = False
+    # The user's flags and variables that differ from the baseline's, as in "with --x 1" and "without --y".
+    own_changes: tuple[str, ...] = ()
     # False for a stored baseline, and for any baseline under --gate: it has no say in the exit code.
     decides: bool = True
     verdict: Verdict

@@ -134,15 +134,17 @@ def warnings(results: Results) -> list[str]:
 
 
 def changed_settings(results: Results) -> list[str]:
-    """For each version and its baseline, a sentence on the settings that the engines say they ran with."""
-    by_id, pairs = {cell.id: cell for cell in results.cells}, dict[tuple[str, str], dict[Difference, None]]()
+    """For each version and its baseline: the user's own changes, and then what the engines say they ran with."""
+    by_id = {cell.id: cell for cell in results.cells}
+    pairs: dict[tuple[str, str], dict[str | Difference, None]] = {}
     for cell in results.cells:
-        baseline = by_id.get(cell.baseline or "")
-        if baseline and baseline.environment.settings and cell.environment.settings:
+        if (baseline := by_id.get(cell.baseline or "")) is None:
+            continue
+        changes = pairs.setdefault((baseline.version, cell.version), {})
+        changes.update(dict.fromkeys(f"you start it {text}" for text in cell.own_changes))
+        if baseline.environment.settings and cell.environment.settings:
             found = differences_of(baseline.environment.settings, cell.environment.settings)
-            pairs.setdefault((baseline.version, cell.version), {}).update(
-                {each: None for each in found if each.bad is not None}
-            )
+            changes.update({each: None for each in found if each.bad is not None})
     return [
         f"Settings that changed from {old} to {new}: {listed(found, _MOST_SETTINGS)}."
         for (old, new), found in pairs.items()

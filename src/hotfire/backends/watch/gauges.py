@@ -19,10 +19,11 @@ _FIRST_INTERVAL_S = 0.05
 _LAST_INTERVAL_S = 2.0
 _IDLE_KV_USAGE = 0.02
 _LATE_TIMER = 1.1
+_COUNTERS = ("preemptions", "cached_tokens", "computed_tokens", "accepted_tokens")
 
 
 def _names(metrics: Metrics) -> dict[str, tuple[str, ...]]:
-    return {gauge: getattr(metrics, gauge) for gauge in ("running", "waiting", "kv_usage", "preemptions")}
+    return {gauge: getattr(metrics, gauge) for gauge in ("running", "waiting", "kv_usage", *_COUNTERS)}
 
 
 def parse_gauges(text: str, metrics: Metrics) -> Gauges:
@@ -55,7 +56,7 @@ class GaugeWatch:
         self._exists = any(_names(metrics).values())
         self._stop = threading.Event()
         self._peaks: Gauges = {}
-        self._at_ready = self._read()
+        self._at_ready = self.read()
         if self._exists:
             threading.Thread(target=self._run, daemon=True).start()
 
@@ -64,7 +65,7 @@ class GaugeWatch:
         """Whether it had other clients' requests before the load."""
         return any(self._at_ready.get(gauge) for gauge in ("running", "waiting"))
 
-    def _read(self) -> Gauges:
+    def read(self) -> Gauges:
         answer = call(self._target, self._metrics.path, timeout_s=2) if self._exists else None
         if answer is None or answer.status != 200:
             return {}
@@ -72,10 +73,17 @@ class GaugeWatch:
         self._peaks = self._peaks | {name: max(value, self._peaks.get(name, value)) for name, value in gauges.items()}
         return gauges
 
+    def counted_since(self, earlier: Gauges | None = None) -> Gauges:
+        """How far each counter has risen since that reading, by default the one before the load."""
+        earlier = self._at_ready if earlier is None else earlier
+        # Some counters appear only with their first count, but a reading that failed has no gauge at all.
+        now = self.read() if earlier else {}
+        return {name: now[name] - earlier.get(name, 0) for name in _COUNTERS if name in now}
+
     def _run(self) -> None:
         interval_s = _FIRST_INTERVAL_S
         while not self._stop.wait(interval_s):
-            self._read()
+            self.read()
             interval_s = min(interval_s * 1.2, _LAST_INTERVAL_S)
 
     def stop(self) -> None:
@@ -93,7 +101,7 @@ class GaugeWatch:
         if self._metrics.kv_usage and self._metrics.kv_drains:
             idle["kv_usage"] = self._at_ready.get("kv_usage", 0) + _IDLE_KV_USAGE
         while self._metrics.running and misses < 3 and not give_up():
-            gauges = self._read()
+            gauges = self.read()
             waited_s = time.monotonic() - started
             busy = {name: gauges[name] for name in idle if gauges.get(name, 0) > idle[name]}
             # A gauge that was renamed must not pass for an idle one.

@@ -14,6 +14,9 @@ _ENTRY = re.compile(rf"(?m)^ {{0,8}}(?={_FLAG})")
 _HEAD = re.compile(rf"(?:{_FLAG}(?:[ =](?!-)\S+)*?(?:, *| +/ +| (?=-)|(?= {{2}}|\t|\n|$)))+")
 _DEFAULT = re.compile(r"(?i)\bdefaults?(?: value)?(?: is| to|:|=|(?<=\(default)) *['\"`]?([^\s,;)\]'\"`]+)")
 _CHOICES = re.compile(r"\{([\w.,-]+)}|[\[<]([\w.-]+(?:\|[\w.-]+)+)[]>]|possible values: ([^]]+)]")
+# As vLLM's "{a,b} or name registered in --plugin".
+_OPEN_CHOICES = re.compile(r"\{[\w.,-]+} or name .*")
+_LONGEST_HEAD = 1500
 _BOXED = re.compile(r"(?m)^│[ *]+(-\S+(?: +-\S+)*)( +(?:[A-Z]{3,}|\[\S+\|\S+]))?")
 _VARIABLE = re.compile(r"(?m)^ {0,8}([A-Z][A-Z0-9]*_[A-Z0-9_]+)(?: {2}|\t)(.*)")
 _LINK = re.compile(r" *\[\([^]]*\)]\(http[^)]*\)")
@@ -103,7 +106,8 @@ def _words(name: str) -> set[str]:
 
 
 def _option(entry: str) -> Option | None:
-    if (head := _HEAD.match(entry[:400])) is None:
+    entry = _OPEN_CHOICES.sub("NAME", entry, count=1)
+    if (head := _HEAD.match(entry[:_LONGEST_HEAD])) is None:
         return None
     names = re.findall(rf"(?<!\S){_FLAG}", head[0].replace(",-", ", -"))
     # A paragraph at the margin is the next section's title.

@@ -27,6 +27,8 @@ version_route: {paths: /props, field: build_info}
 metrics:
   running: llamacpp:requests_processing
   waiting: llamacpp:requests_deferred
+  computed_tokens: llamacpp:prompt_tokens_total
+  accepted_tokens: llamacpp:spec_decode_num_accepted_tokens_total
 context: {routes: {/props: default_generation_settings.n_ctx}}
 figures:
   kv_tokens:

@@ -22,6 +22,7 @@ metrics:
   waiting: sglang:num_queue_reqs
   kv_usage: sglang:token_usage
   preemptions: sglang:num_retracted_requests_total
+  cached_tokens: sglang:cached_tokens_total
 context:
   routes: {/v1/models: data.max_model_len}
   log: [{pattern: 'max_total_num_tokens=.*?\bcontext_len=(\d+)'}]

@@ -26,6 +26,8 @@ metrics:
   waiting: vllm:num_requests_waiting
   kv_usage: [vllm:kv_cache_usage_perc, vllm:gpu_cache_usage_perc]
   preemptions: vllm:num_preemptions_total
+  cached_tokens: vllm:prefix_cache_hits_total
+  accepted_tokens: vllm:spec_decode_num_accepted_tokens_total
 context:
   routes: {/v1/models: data.max_model_len}
   log: [{pattern: 'with config: .*?\bmax_seq_len=(\d+)'}]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from hotfire.common.text import counted
 from hotfire.common.vocabulary import Verdict
+from hotfire.features.speed.collapse import collapses
 from hotfire.features.speed.figures import figures_for
 from hotfire.features.speed.finding import MOST_SPOILED, SpeedFinding, awaiting_round, failure_in, handicap, neighbours
 from hotfire.features.speed.ratios import LEAST_TO_CLEAR, far_beyond_noise
@@ -75,11 +76,26 @@ class _SpeedComparison:
         first = _pair(self._timing_of(self._record) or now, self._timing_of(self._baseline) or before)
         traded = traded_for_waiting(*first)
         self._figures = {name: each for name, each in self._figures.items() if name not in traded.figures}
-        finding = self._judge_from(first)
+        finding = self._with_counters(self._judge_from(first))
         caveats = [traded.why] if traded.why else []
         if unequal := describe_unequal_work(now, before):
             caveats.append(f"its speed was compared token for token, since {unequal}")
         return finding._replace(warnings=(*finding.warnings, *caveats))
+
+    def _with_counters(self, finding: SpeedFinding) -> SpeedFinding:
+        """A collapse that the counters show needs no fresh starts to confirm it."""
+        now, baseline = _warm_timing(self._record), self._baseline
+        if now is None or finding.wants_second_start or not self._limits.speed_starts:
+            return finding
+        starts = [_warm_timing(each) for each in self._stored or [baseline]]
+        if baseline.second_start:
+            starts.append(baseline.second_start.timing)
+        same_history = self._record.environment.engine_reused == baseline.environment.engine_reused
+        found = list(collapses(now, list(filter(None, starts)), self._limits.counter_drop, same_history=same_history))
+        if not (sure := next((each.sentence for each in found if each.is_sure), None)):
+            return finding._replace(warnings=(*finding.warnings, *(each.sentence for each in found[:1])))
+        told = f"{finding.message}. Also," if finding.verdict is Verdict.FAIL else f"{self._subject}:"
+        return SpeedFinding(Verdict.FAIL, f"{told} {sure}. limits.counter_drop: 100% accepts that")
 
     @property
     def _is_on_other_hardware(self) -> bool:

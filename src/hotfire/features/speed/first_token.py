@@ -12,13 +12,12 @@ _PROMPTS = 3
 
 
 def time_first_token(state: TrialState, record: Record) -> Record:
-    if not (record.outlived_load and record.served_most_of_load and record.load and record.load.timing):
+    if not (record.load and record.load.timing):
         return record
     # Only a baseline is timed with responses that broke.
     if not (record.has_load_figures or state.cell.is_baseline):
         return record
-    with state.engine.memory.paused():
-        times = list(itertools.islice(state.client.first_token_times(), _PROMPTS))
+    times = list(itertools.islice(state.client.first_token_times(), _PROMPTS))
     if len(times) < _PROMPTS:
         warning = "after the load it gave no token for a prompt that was sent alone, new and then again; see its log"
         return replace(record, warnings=(*record.warnings, warning))
