@@ -217,7 +217,7 @@ class Timeouts(Struct, frozen=True):
     request: PositiveSeconds = 1800.0
     drain: Seconds = 45.0
     gpu: Seconds = 300.0
-    probes: PositiveSeconds = 600.0
+    probes: PositiveSeconds = 900.0
 
 
 # In `probes.skip`, it stands for the prompts whose answers are compared.

@@ -61,6 +61,8 @@ def not_checked(results: Results, cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _of_the_api(cells: Sequence[CellResult]) -> Iterator[str]:
+    # A version that has lost a feature is not sent the probes that build on it.
+    cells = [cell for cell in cells if cell.verdict is not Verdict.FAIL or cell.known]
     names = list(dict.fromkeys(name for cell in cells for name in cell.untested_probes))
     if refusal := next((cell.tools_refusal for cell in cells if cell.tools_refusal), None):
         yield f"tool calls, which the baseline refuses: {excerpt(refusal, 220)}"
