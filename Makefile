@@ -7,9 +7,9 @@ demo: .venv/installed
 	$(BIN)/hotfire run matrices/quickstart.yaml
 	$(BIN)/hotfire explain matrices/quickstart.yaml --only matrix=streams --only concurrency=4 --set probes=false --set workload.requests=4
 
-# Three workers suit two cores: the tests wait for engines a third of the time.
+# Four workers suit two cores: the tests wait for engines half of the time.
 test: .venv/installed-dev
-	$(BIN)/pytest tests -m 'not long' -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest tests -m 'not long' -n 4 --dist loadfile --no-loadscope-reorder
 
 test-long: .venv/installed-dev
 	$(BIN)/pytest tests -m long -n 2 --dist loadfile

@@ -180,7 +180,7 @@ def uphold(finding: SpeedFinding, warn: Warn) -> None:
     if finding.verdict is Verdict.UNKNOWN:
         unknown(finding.message)
     if finding.verdict is Verdict.FAIL:
-        raise AssertionError(finding.message)
+        raise Failed(finding.kind, finding.message)
 
 
 def only_if(applies: Callable[[Cell], object], otherwise: str) -> pytest.MarkDecorator:

@@ -27,6 +27,9 @@ def responses(body, choose, has):
     if not body.get("stream"):
         return json.dumps(response)
     events = [{"type": "response.output_text.delta", "delta": piece} for piece in (text[:5], text[5:])]
+    for call in output[1:]:
+        item = call | {"arguments": call["arguments"][:-1]} if has("an item's arguments are cut") else call
+        events.append({"type": "response.output_item.done", "item": item})
     return as_events(events + [{"type": f"response.{status}", "response": response}] * (not has("responses never end")))
 
 
@@ -46,7 +49,8 @@ def messages(body, choose, has):
     for index, (block, delta) in enumerate(blocks):
         events.append({"type": "content_block_start", "index": index, "content_block": block})
         events.append({"type": "content_block_delta", "index": index, "delta": delta})
-    return as_events([*events, {"type": "message_delta", "delta": reason}, {"type": "message_stop"}])
+    usage = {} if has("no usage in messages") else {"usage": {"output_tokens": 1}}
+    return as_events([*events, {"type": "message_delta", "delta": reason} | usage, {"type": "message_stop"}])
 
 
 def ollama_chat(body, choose, has):

@@ -15,6 +15,8 @@ FAULTS = {
     "no_end": ("responses never end", "responses_stream: it has no finish reason"),
     "no_id": ("no call_id", "responses_tool: a tool call has no id"),
     "no_usage": ("no usage in responses", "usage.input_tokens is gone (/v1/responses)"),
+    "cut_item": ("an item's arguments are cut", "a finished tool call's arguments are not JSON"),
+    "no_count": ("no usage in messages", "usage.output_tokens is gone (/v1/messages streamed)"),
     "short": ("messages lose a word", "messages_stream: it streams"),
     "text": ("ollama's arguments as text", "ollama_tool: the text of a call's arguments does not fit"),
 }

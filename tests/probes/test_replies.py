@@ -131,12 +131,20 @@ def test_a_model_that_is_still_thinking_has_shown_nothing():
         unmet({"calls": 1}, reply_with("<think>Well", "length"), False)
 
 
-def test_a_stop_word_counts_only_after_the_thinking():
-    expect = {"lacks": ["e"]}
+def test_a_text_that_thinking_left_empty_does_not_show_that_a_word_is_lacking():
+    choice = {"message": {"content": "", "reasoning": "Well then"}, "finish_reason": "length"}
     with pytest.raises(Inconclusive):
-        unmet(expect, reply_with("<think>Well then", "length"), False)
-    assert unmet(expect, reply_with("<think>Well then</think>Onc", "stop"), False) is None
-    assert unmet(expect, reply_with("<think>Hm</think>Once", "length"), False)
+        unmet({"lacks": ["e"]}, read_reply(200, json.dumps({"choices": [choice]}).encode()), False)
+
+
+@pytest.mark.parametrize(("text", "finish"), [("<think>Hm", "length"), ("<think>Hm</think>Hi", "stop")])
+def test_thinking_that_is_left_in_the_text_is_part_of_it(text, finish):
+    assert unmet({"lacks": ["<think>"]}, reply_with(text, finish), False)
+
+
+def test_a_response_that_is_still_queued_needs_no_finish_reason():
+    reply = read_reply(200, json.dumps({"object": "response", "id": "a", "status": "queued"}).encode())
+    assert unmet({"has": ["id"]}, reply, False) is None
 
 
 @pytest.mark.parametrize(("finish", "counts"), [("length", {}), ("stop", {"only_reasoning": 1})])

@@ -190,3 +190,11 @@ def test_limit_finds_the_most_load_within_a_latency(project):
     (limit,) = found["limits"]
     assert (limit["last_pass"], limit["first_fail"]) == (2, 3)
     assert "over token_time of 40 ms, in 2 of 2 fresh starts" in limit["message"]
+
+
+def test_bisect_confirms_the_slowdown_of_a_version_that_has_another_failure_too(project):
+    slow = "--token-delay 0.05"
+    versions = scenarios(a="", b=f"{slow} --host-mib 200", c=slow)
+    matrix = project.write(versions=versions, args="--token-delay 0.01", workload=SHORT, reuse_engine=True)
+    found = project.hotfire("bisect", matrix, "--certain", "--json").json
+    assert (found["check"], found["first_bad"]) == ("speed", "b")

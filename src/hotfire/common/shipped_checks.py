@@ -33,6 +33,8 @@ class ShippedCheck(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     cured: str = ""
     # Earlier loads on a shared engine may have raised its figures, so a failure there is tried again.
     needs_fresh_engine: bool = False
+    # The kinds of failure that are believed without that.
+    final_kinds: tuple[str, ...] = ()
     # False if it fails whatever the load, so that `explain` does not look for a smaller one.
     depends_on_load: bool = True
     # Without it there is no service at all, so a workaround that fails it is none.

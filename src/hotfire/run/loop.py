@@ -116,7 +116,8 @@ class _Wishes:
         record, baseline = records.of(trial), records.baseline_trial(trial)
         if not (launch.confirms and record and baseline) or policy.fail_on:
             return False
-        own_failures = _failed(outcomes, trial) - _failed(outcomes, baseline) - {launch.confirms}
+        of_baseline = (_failed(outcomes, each) for each in trials_of(baseline.cell))
+        own_failures = _failed(outcomes, trial).difference({launch.confirms}, *of_baseline)
         return any(known_reason(trial.cell, check, record.cause, policy) is None for check in own_failures)
 
     def _second_tries(self, group: _Group) -> list[LoadLaunch]:

@@ -49,7 +49,7 @@ def _failed_checks(trial: Trial, outcomes: Sequence[CheckOutcome]) -> list[Check
 
 def _is_final(failure: CheckOutcome) -> bool:
     check = shipped_check(failure.subject.check) if failure.is_shipped else None
-    return check is not None and not check.needs_fresh_engine
+    return check is not None and (not check.needs_fresh_engine or failure.kind in check.final_kinds)
 
 
 def _has_failed_for_good(trial: Trial, record: Record, outcomes: Sequence[CheckOutcome]) -> bool:

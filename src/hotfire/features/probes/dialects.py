@@ -44,7 +44,7 @@ def is_ollama_stream(body: bytes) -> bool:
 def as_chat(part: Any) -> Any:
     """A body or an event as the chat chunk that says the same. Anything else stays as it is."""
     kind = str(part.get("type"))
-    if part.get("object") == "response":
+    if part.get("object") == "response" and part.get("status") not in ("queued", "in_progress"):
         return _of_a_response(part, with_text=True)
     if kind.startswith("response."):
         return _of_a_response_event(kind, part)
@@ -96,9 +96,22 @@ def _of_a_response_event(kind: str, event: Any) -> Any:
         return _chunk(event["delta"])
     if kind in ("response.reasoning_text.delta", "response.reasoning_summary_text.delta"):
         return _chunk(reasoning=event["delta"])
+    if kind == "response.output_item.done" and _is_a_broken_call(event["item"]):
+        return {"error": f"a finished tool call's arguments are not JSON: {event['item'].get('arguments')!r}"}
     if kind in ("response.completed", "response.incomplete", "response.failed"):
         return _of_a_response(event["response"], with_text=False)
     return {}
+
+
+def _is_a_broken_call(item: Any) -> bool:
+    """Some clients act on each item as it ends."""
+    if item.get("type") != "function_call" or item.get("status") == "incomplete":
+        return False
+    try:
+        json.loads(item["arguments"])
+    except ValueError:
+        return True
+    return False
 
 
 def _finish_of(stop_reason: Any) -> Any:

@@ -93,12 +93,12 @@ def _of_a_choice(expect: Mapping[str, Any], choice: Choice) -> Iterator[str]:
     text, is_cut = choice.text, choice.finish == "length"
     if not choice.finish:
         yield "it has no finish reason"
+    if found := next((word for word in expect.get("lacks") or () if word in text), None):
+        yield f"its text holds {found!r}: {text[:80]!r}"
     if is_cut and choice.only_thinks and needs_an_answer(expect):
         raise Inconclusive
     if expect.get("answers") and (choice.only_thinks or not text.strip()):
         yield f"it finished with {choice.finish!r} and {'reasoning, but ' if choice.only_thinks else ''}no answer"
-    if found := next((word for word in expect.get("lacks") or () if word in choice.answer), None):
-        yield f"its text holds {found!r}: {text[:80]!r}"
     if (pattern := expect.get("matches")) and not re.search(pattern, text):
         yield f"its text does not match {pattern!r}: {text[:80]!r}"
     if (least := expect.get("top_logprobs")) and not any(len(top) >= least for _, _, top in choice.tokens):

@@ -92,10 +92,17 @@ class _SpeedComparison:
             starts.append(baseline.second_start.timing)
         same_history = self._record.environment.engine_reused == baseline.environment.engine_reused
         found = list(collapses(now, list(filter(None, starts)), self._limits.counter_drop, same_history=same_history))
-        if not (sure := next((each.sentence for each in found if each.is_sure), None)):
-            return finding._replace(warnings=(*finding.warnings, *(each.sentence for each in found[:1])))
-        told = f"{finding.message}. Also," if finding.verdict is Verdict.FAIL else f"{self._subject}:"
-        return SpeedFinding(Verdict.FAIL, f"{told} {sure}. limits.counter_drop: 100% accepts that")
+        gravest = max(found, key=lambda each: list(Verdict).index(each.verdict), default=None)
+        if gravest is None:
+            return finding
+        message = f"{gravest.sentence}. limits.counter_drop: 100% accepts that"
+        if gravest.verdict is Verdict.FAIL and finding.verdict is Verdict.FAIL:
+            return finding._replace(message=f"{finding.message}. Also, {message}")
+        if gravest.verdict is Verdict.FAIL:
+            return SpeedFinding(Verdict.FAIL, f"{self._subject}: {message}", kind="counters")
+        if gravest.verdict is Verdict.UNKNOWN and finding.verdict is Verdict.PASS:
+            return SpeedFinding(Verdict.UNKNOWN, f"{self._subject}: {message}")
+        return finding._replace(warnings=(*finding.warnings, gravest.sentence))
 
     @property
     def _is_on_other_hardware(self) -> bool:

@@ -47,7 +47,8 @@ def _has_the_counters_to_itself(state: TrialState) -> bool:
 
 
 def _prompt_tokens(load: LoadResult) -> float:
-    return (load.mean_prompt_tokens or 0) * load.sent
+    """0 if a request broke or hung up, since its prompt may or may not have been read."""
+    return (load.mean_prompt_tokens or 0) * load.sent if load.complete == load.sent else 0
 
 
 def _cached_share(counted: Mapping[str, float], prompt_tokens: float) -> float | None:

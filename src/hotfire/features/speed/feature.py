@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from hotfire.features.speed.comparison import is_timed_twice
 from hotfire.features.speed.counters import count_for_a_repeated_prompt, count_in_the_load
 from hotfire.features.speed.extra_start import timing_key
@@ -35,7 +37,10 @@ def add_figures(state: TrialState, record: Record) -> Record:
 
 
 def only_for(cell: Cell, check: str) -> Cell:
-    return cell if check == "speed" else cell.without_extra_starts
+    if check != "speed":
+        return cell.without_extra_starts
+    # On a shared engine, another failure would leave the slowdown unconfirmed. One load has nothing to share anyway.
+    return replace(cell, settings=replace(cell.settings, reuse_engine=False))
 
 
 FEATURE = Feature(

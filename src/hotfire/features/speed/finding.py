@@ -23,6 +23,8 @@ class SpeedFinding(NamedTuple):
     wants_baseline: bool = False
     # The baseline has yet to be timed for the second time, which comes before any round.
     wants_second_start: bool = False
+    # Of a failure, as checks.yaml names it.
+    kind: str = ""
 
 
 def awaiting_round(suspicion: str, *, with_baseline: bool = False) -> SpeedFinding:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from hotfire.common.text import excerpt
+from hotfire.features.probes.dialects import MESSAGES
 from hotfire.records.probes import ProbeResult
 
 _MESSAGES = ("choices[].message", "choices[].delta")
@@ -44,7 +45,8 @@ _DOCUMENTED = {
             *_under(["usage"], "prompt_tokens completion_tokens total_tokens"),
             *_under(["usage"], "prompt_tokens_details.cached_tokens completion_tokens_details.reasoning_tokens"),
             *_under(["data[]"], "index created embedding[]"),
-            *_under([""], "usage.input_tokens usage.output_tokens eval_count"),
+            *_under([""], "eval_count prompt_eval_count message.usage.input_tokens"),
+            *_under(["usage", "response.usage"], "input_tokens output_tokens"),
         ],
         "number",
     ),
@@ -128,7 +130,9 @@ def _of_fields(pairs: Sequence[tuple[ProbeResult, ProbeResult]], now: Sequence[P
 def _place(result: ProbeResult, path: str) -> tuple[str, bool, str]:
     """Where a field was seen: its route, whether it is usage that nobody asked for, and its path."""
     is_unasked = path.startswith("usage") and result.route.endswith("streamed") and not result.asks_for_usage
-    return result.route, is_unasked, path
+    # Anthropic's streams end with their count of output tokens, asked for or not.
+    is_always_sent = result.route.startswith(MESSAGES) and path == "usage.output_tokens"
+    return result.route, is_unasked and not is_always_sent, path
 
 
 def describe_changes(found: Sequence[ApiChange], *, with_fix: bool = True) -> str:
