@@ -84,6 +84,7 @@ def test_what_stands_before_the_engine_is_not_its_fault(project, script, words):
 REFUSED = {"unknown_model", "no_messages", "wrong_type", "long_prompt"}
 LOGPROBS = {"logprobs", "logprobs_stream", "completion_logprobs"}
 GRAMMARS = {"json_mode", "json_schema", "tool_required", "tool_stream", "tool_named", "tool_parallel"}
+GRAMMARS |= {"tool_schema", "tool_no_arguments", "tool_nested", "tool_non_ascii", "responses_tool", "messages_tool"}
 
 
 @pytest.mark.parametrize(

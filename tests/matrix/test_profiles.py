@@ -39,8 +39,8 @@ def test_planned_and_advised_flags_exist_in_that_version(tmp_path, engine, versi
                 *words,
                 *env,
                 *profile.advice.values(),
-                *profile.GPU_budget.small_defaults,
-                profile.gpu_budget.flag or "",
+                *profile.card_budget.small_defaults,
+                profile.card_budget.flag or "",
             ]
         )
     )

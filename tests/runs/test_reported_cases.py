@@ -68,7 +68,7 @@ def test_case_4_the_profiling_run_is_named_and_the_advice_works(project, add_gpu
     assert plain["failure"]["requested_bytes"] == int(15.7 * 1024 * MIB)
     assert plain["capacity"]["weights_bytes"] == pytest.approx(19.9 * 1024 * MIB, rel=0.001)
     assert all(flag in plain["failure"]["advice"] for flag in ("--max-num-seqs (try 16)", "--enforce-eager"))
-    assert (remedied["verdict"], [entry["count"] for entry in project.noted("images")]) == ("pass", [1] * (16 + 6))
+    assert (remedied["verdict"], [entry["count"] for entry in project.noted("images")]) == ("pass", [1] * (16 + 8))
 
 
 def test_case_5_what_others_hold_is_recorded_and_a_refusal_is_no_oom(project, add_gpus):

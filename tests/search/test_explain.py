@@ -122,6 +122,7 @@ def test_only_the_private_prompts_that_are_needed_are_kept(project, regression, 
 
 
 @pytest.mark.with_processes
+@pytest.mark.long
 def test_it_names_the_one_bad_package_among_30(project):
     wheels, names = project.folder / "wheels", [f"part{number:02}" for number in range(30)]
     for version in ("1.0", "2.0"):

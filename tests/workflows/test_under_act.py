@@ -25,6 +25,7 @@ def set_up(repository, **keys):
     return repository.commit()
 
 
+@pytest.mark.long
 def test_green_red_red_and_green_nights_give_one_issue(repository):
     keys = {"engine": "llama.cpp", "command": None, "conda": "llama.cpp =={version} cpu*", "models": ["builtin:tiny"]}
     keys |= {"concurrency": 4, "workload": {"requests": 4, "prompt_tokens": 300, "max_tokens": 32}}

@@ -1,5 +1,6 @@
 """Measures how two answers to one prompt differ, up to where they part. Nothing after that can be compared."""
 
+import functools
 import re
 import statistics
 from collections.abc import Mapping, Sequence
@@ -105,6 +106,7 @@ def _is_pieced(token: Token) -> bool:
     return not text or "\N{REPLACEMENT CHARACTER}" in text or not (text.isascii() or token.text in token.top)
 
 
+@functools.lru_cache(1 << 14)
 def _plain(token: str) -> str:
     return token.translate(_RAW_SPACES)
 
@@ -113,7 +115,9 @@ def _top(token: Token) -> Mapping[str, float]:
     """Its rivals and itself, which lmdeploy leaves out. Parts of a character may all be spelt alike."""
     top: dict[str, float] = {}
     for text, logprob in (*token.top.items(), (token.text, token.logprob)):
-        top[_plain(text)] = max(logprob, top.get(_plain(text), logprob))
+        plain = _plain(text)
+        if plain not in top or logprob > top[plain]:
+            top[plain] = logprob
     return top
 
 
