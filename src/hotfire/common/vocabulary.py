@@ -13,8 +13,13 @@ class Verdict(StrEnum):
     FAIL = "fail"
 
 
+def gravity(verdict: Verdict) -> int:
+    """Higher for a worse verdict."""
+    return list(Verdict).index(verdict)
+
+
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=list(Verdict).index, default=Verdict.SKIP)
+    return max(verdicts, key=gravity, default=Verdict.SKIP)
 
 
 class Cause(StrEnum):

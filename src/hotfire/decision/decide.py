@@ -6,7 +6,7 @@ Each version gets a headline, and the gravest headline is the exit code. So the 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from hotfire.common.vocabulary import ExitCode, Verdict
+from hotfire.common.vocabulary import ExitCode, Verdict, gravity
 from hotfire.decision import headlines
 from hotfire.decision.same_failure import Sought, Symptom
 from hotfire.decision.verdicts import Policy, known_reason
@@ -47,7 +47,7 @@ def decide(
 
 
 def _gravity(headline: Headline) -> int:
-    return list(Verdict).index(headline.verdict)
+    return gravity(headline.verdict)
 
 
 def _headline(version: JudgedVersion, policy: Policy, gaps: Sequence[str]) -> Headline:

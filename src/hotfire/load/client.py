@@ -129,21 +129,19 @@ class Client:
 
         Call it after `load`. It ends with the first request that gets no token.
         """
-        assert self._source
         for number in itertools.count(1):
-            request, observer = self._source.spare_request(-number, PROBE_TOKENS), Observer(self._engine_is_dead)
             times = []
             for _ in range(2):
-                outcome = send_one(self._target, request, self._timeouts, observer)
+                outcome = self.send_spare_prompt(-number)
                 if outcome.first_token_at is None:
                     return
                 times.append(outcome.first_token_at - outcome.started_at)
             yield times[0], times[1]
 
-    def send_spare_prompt(self) -> Outcome:
-        """Sends a prompt like those of the load, and the same one on each call. Call it after `load`."""
+    def send_spare_prompt(self, number: int = _SPARE_PROMPT) -> Outcome:
+        """Sends a prompt like those of the load, and the same one for the same number. Call it after `load`."""
         assert self._source
-        request = self._source.spare_request(_SPARE_PROMPT, PROBE_TOKENS)
+        request = self._source.spare_request(number, PROBE_TOKENS)
         return send_one(self._target, request, self._timeouts, Observer(self._engine_is_dead))
 
     def _fields(self, dialect: _Dialect, body: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from hotfire import __version__
 from hotfire.common.files import slug
 from hotfire.common.text import printable
 from hotfire.common.units import format_size, format_time
-from hotfire.common.vocabulary import Verdict
+from hotfire.common.vocabulary import Verdict, gravity
 from hotfire.matrix.cell import Cell
 from hotfire.records.record import Record
 from hotfire.records.results import CellResult, Results
@@ -54,7 +54,7 @@ def templates() -> jinja2.Environment:
 
 def run_page(results: Results, cells: Sequence[Cell], read: Callable[[CellResult], Record | None], folder: Path) -> str:
     by_id = {cell.id: cell for cell in results.cells}
-    worst_first = sorted(results.cells, key=lambda cell: -list(Verdict).index(cell.verdict))
+    worst_first = sorted(results.cells, key=lambda cell: -gravity(cell.verdict))
     alike: dict[tuple[str, str], list[CellResult]] = {}
     for cell in (cell for cell in worst_first if cell.verdict in (Verdict.FAIL, Verdict.UNKNOWN)):
         alike.setdefault((cell.version, story.label(cell)), []).append(cell)

@@ -4,7 +4,6 @@ from collections.abc import Generator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from hotfire.common.vocabulary import Verdict
 from hotfire.decision.outcome import CheckOutcome
 from hotfire.decision.verdicts import known_reason
 from hotfire.launch.feature import ExtraLaunch, SelectedTests
@@ -14,7 +13,7 @@ from hotfire.records.folder import Trial, trials_of
 from hotfire.run.features import all_features
 from hotfire.run.load_launch import LoadLaunch
 from hotfire.run.open_run import OpenRun
-from hotfire.run.retries import fresh_engines, second_try
+from hotfire.run.retries import failed_checks, fresh_engines, second_try
 from hotfire.run.schedule import Scheduler
 
 
@@ -116,8 +115,12 @@ class _Wishes:
         record, baseline = records.of(trial), records.baseline_trial(trial)
         if not (launch.confirms and record and baseline) or policy.fail_on:
             return False
-        of_baseline = (_failed(outcomes, each) for each in trials_of(baseline.cell))
-        own_failures = _failed(outcomes, trial).difference({launch.confirms}, *of_baseline)
+        shared = {
+            failure.subject.check for each in trials_of(baseline.cell) for failure in failed_checks(each, outcomes)
+        }
+        own_failures = (
+            {failure.subject.check for failure in failed_checks(trial, outcomes)} - shared - {launch.confirms}
+        )
         return any(known_reason(trial.cell, check, record.cause, policy) is None for check in own_failures)
 
     def _second_tries(self, group: _Group) -> list[LoadLaunch]:
@@ -134,10 +137,6 @@ class _Wishes:
         needed = _needed_in_turn(group, self._run)
         row = [(trial, record) for trial in needed if (record := self._run.records.of(trial))]
         return fresh_engines(row, outcomes)
-
-
-def _failed(outcomes: Sequence[CheckOutcome], trial: Trial) -> set[str]:
-    return {each.subject.check for each in outcomes if each.subject.trial == trial.id and each.verdict is Verdict.FAIL}
 
 
 def _groups(run: OpenRun, needs: Mapping[str, Set[str]]) -> list[_Group]:

@@ -43,7 +43,7 @@ def fresh_engines(row: Sequence[tuple[Trial, Record]], outcomes: Sequence[CheckO
     return again
 
 
-def _failed_checks(trial: Trial, outcomes: Sequence[CheckOutcome]) -> list[CheckOutcome]:
+def failed_checks(trial: Trial, outcomes: Sequence[CheckOutcome]) -> list[CheckOutcome]:
     return [each for each in outcomes if each.subject.trial == trial.id and each.verdict is Verdict.FAIL]
 
 
@@ -54,12 +54,12 @@ def _is_final(failure: CheckOutcome) -> bool:
 
 def _has_failed_for_good(trial: Trial, record: Record, outcomes: Sequence[CheckOutcome]) -> bool:
     """Whether it has a failure that counts, and that a new record must not wipe out."""
-    final = filter(_is_final, _failed_checks(trial, outcomes))
+    final = filter(_is_final, failed_checks(trial, outcomes))
     return any(not is_known_failure(each.subject.check, record) for each in final)
 
 
 def _may_be_of_earlier_loads(trial: Trial, record: Record, outcomes: Sequence[CheckOutcome]) -> bool:
-    doubtful = {each.subject.check for each in _failed_checks(trial, outcomes) if not _is_final(each)}
+    doubtful = {each.subject.check for each in failed_checks(trial, outcomes) if not _is_final(each)}
     # Extra starts have already had their say on its speed.
     if not doubtful or ("speed" in doubtful and record.speed_rounds):
         return False

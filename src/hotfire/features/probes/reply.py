@@ -29,17 +29,10 @@ class Choice:
     tokens: list[tuple[str, float, dict[str, float]]] = field(default_factory=list)
 
     @property
-    def answer(self) -> str:
-        """Its text, less any reasoning that the server has not parsed out."""
-        if self.text.lstrip().startswith(THINKING):
-            return self.text.partition("</think>")[2]
-        return self.text
-
-    @property
     def only_thinks(self) -> bool:
         """Whether it holds reasoning and no answer."""
-        has_reasoning = bool(self.reasoning) or self.answer != self.text
-        return has_reasoning and not (self.calls or self.answer.strip())
+        unparsed = self.text.lstrip().startswith(THINKING) and not self.text.partition("</think>")[2].strip()
+        return not self.calls and (unparsed or bool(self.reasoning and not self.text.strip()))
 
 
 @dataclass

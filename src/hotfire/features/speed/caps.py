@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hotfire.common.text import counted
-from hotfire.common.vocabulary import Verdict
+from hotfire.common.vocabulary import Verdict, gravity
 from hotfire.features.speed.figures import finely
 from hotfire.features.speed.finding import MOST_SPOILED, SpeedFinding, awaiting_round, failure_in, handicap, neighbours
 from hotfire.features.speed.work import whole_timing
@@ -40,7 +40,7 @@ def judge_caps(record: Record) -> SpeedFinding:
             Verdict.UNKNOWN, f"the load driver was the bottleneck for {title}; give the runner more cores"
         )
     findings = [_judge(cap, record, timing) for cap in _CAPS if getattr(record.cell.limits, cap.key) is not None]
-    return max(findings, key=lambda each: (list(Verdict).index(each.verdict), each.wants_round))
+    return max(findings, key=lambda each: (gravity(each.verdict), each.wants_round))
 
 
 def _judge(cap: _Cap, record: Record, first: Timing) -> SpeedFinding:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from hotfire.common.text import counted
-from hotfire.common.vocabulary import Verdict
+from hotfire.common.vocabulary import Verdict, gravity
 from hotfire.features.speed.collapse import collapses
 from hotfire.features.speed.figures import figures_for
 from hotfire.features.speed.finding import MOST_SPOILED, SpeedFinding, awaiting_round, failure_in, handicap, neighbours
@@ -92,7 +92,7 @@ class _SpeedComparison:
             starts.append(baseline.second_start.timing)
         same_history = self._record.environment.engine_reused == baseline.environment.engine_reused
         found = list(collapses(now, list(filter(None, starts)), self._limits.counter_drop, same_history=same_history))
-        gravest = max(found, key=lambda each: list(Verdict).index(each.verdict), default=None)
+        gravest = max(found, key=lambda each: gravity(each.verdict), default=None)
         if gravest is None:
             return finding
         message = f"{gravest.sentence}. limits.counter_drop: 100% accepts that"
