@@ -56,8 +56,9 @@ def test_the_quickstarts_report_is_drawn_offline_with_no_error(quickstart, needs
         assert "Memory leaks" not in page.inner_text("body"), "one of its matrices checks that"
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == background
         for mark in ("own", "baseline", "broken", "whole", "v0"):
-            box = page.locator(f"figure > svg path.{mark}").first.bounding_box()
-            assert box["width"] > 5, mark
+            # Any one line may be short, as when the throughput is the same at each concurrency.
+            lines = page.locator(f"figure > svg path.{mark}:visible").all()
+            assert max(line.bounding_box()["width"] for line in lines) > 5, mark
         passed = page.locator("details.cell.pass").first
         assert not passed.locator("figure").first.is_visible()
         page.locator(".grid td.pass a").first.click()
