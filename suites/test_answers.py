@@ -9,8 +9,10 @@ from hotfire.checks import (
     Probing,
     Record,
     Warn,
+    agreement_of,
     answer_differences,
-    judge_answers,
+    compare_further,
+    describe_loss,
     nonsense_in,
     probing_of,
     unknown,
@@ -43,39 +45,53 @@ def test_answers(
 
 def hold_to_living(cell: Cell, now: Probing, baseline: Record | None, warn: Warn) -> None:
     """Fails a version that the questions killed, unless production has that fault too."""
-    if (death := now.deaths.get(None)) is None:
-        return
-    if cell.is_baseline:
-        warn(f"ordinary prompts after the load killed it: {death.evidence}")
-    elif baseline and baseline.probing and None in baseline.probing.deaths:
-        warn(f"ordinary prompts after the load killed both versions: {death.evidence}")
-    else:
-        raise Failed("death", f"{cell.title} failed on ordinary prompts after the load: {death.evidence}")
+    before = baseline.probing.deaths if baseline and baseline.probing else {}
+    for part, death in now.deaths_in_answers.items():
+        prompts = f"the prompts of {part}" if part else "ordinary prompts after the load"
+        if cell.is_baseline:
+            warn(f"{prompts} killed it: {death.evidence}")
+        elif part in before:
+            warn(f"{prompts} killed both versions: {death.evidence}")
+        else:
+            raise Failed(part or "death", f"{cell.title} failed on {prompts}: {death.evidence}")
 
 
 def compare(cell: Cell, record: Record, baseline: Record, warn: Warn) -> None:
     now, before, old = probing_of(record), probing_of(baseline), baseline.cell.version
     if nonsense_in(baseline) and not nonsense_in(record):
         raise BaselineFailed(f"the baseline {old} answers nonsense")
-    agreement = judge_answers(now.answers, before.answers, cell.limits.answer_drift)
-    differences = answer_differences(agreement, record, baseline)
-    assert not differences, f"{cell.title} does not answer as {old} does: {'. '.join(differences)}"
+    agreement, further = agreement_of(record, baseline), compare_further(record, baseline)
+    if loss := describe_loss(answer_differences(agreement, record, baseline), further, record, baseline):
+        raise Failed(*loss)
 
     if before.is_cut_short and not before.api:
         unknown(f"timeouts.probes ran out before the baseline {old} had answered all the prompts; raise that")
     if now.second_death and now.second_death.probe is None:
         unknown(f"ordinary prompts killed both versions, also on fresh engines: {now.second_death.evidence}")
+    if record.pooled:
+        require_pooled_answers(before, old)
+        return
     if not agreement.compared:
         problem = next((answer.problem for answer in before.answers if answer.problem), "it died")
         if before.deaths or not baseline.has_load_figures:
             raise BaselineFailed(f"the baseline {old} answered none of the prompts ({problem})")
         unknown(f"the baseline {old} answered none of the prompts that this version was asked ({problem})")
-    if agreement.is_too_noisy:
+    if agreement.is_too_noisy and further.tasks_are_a_test:
+        warn(f"the baseline {old} does not give the same answer twice, so only tasks with known answers were compared")
+    elif agreement.is_too_noisy:
         unknown(
             f"the baseline {old} does not give the same answer twice, so the answers cannot be compared; "
             "make it honour temperature 0, or leave this check out with probes.skip: [answers]"
         )
     if alone := {answer.asked for answer in now.answers} - {answer.asked for answer in before.answers}:
         warn(f"{len(alone)} prompts were not compared, since the baseline {old} did not get to answer them")
-    for caveat in agreement.caveats:
+    for caveat in (*agreement.caveats, *further.caveats()):
         warn(caveat)
+
+
+def require_pooled_answers(before: Probing, old: str) -> None:
+    if before.embeddings or before.rankings:
+        return
+    if before.deaths:
+        raise BaselineFailed(f"the baseline {old} died before it gave a vector or a score")
+    unknown(f"the baseline {old} gave no vector and no score to compare with")

@@ -24,7 +24,7 @@ def test_api(cell: Cell, hotfire_probing: Probing, hotfire_baseline: Record | No
     if baseline is None:
         pytest.skip("there is no baseline")
     before, old = probing_of(baseline), baseline.cell.version
-    if None in now.deaths and None not in before.deaths:
+    if now.deaths_in_answers.keys() - before.deaths.keys():
         raise AlreadyFailed("the engine died before the probes")
 
     changes = api_changes(now.api, before.api, settings.skip)
@@ -42,7 +42,7 @@ def hold_to_living(cell: Cell, now: Probing, baseline: Record | None, warn: Warn
     """Fails a version that a probe killed, unless production has that fault too."""
     before = baseline.probing if baseline else None
     for probe, death in now.deaths.items():
-        if probe is None or probe in cell.settings.probes.skip:
+        if probe in now.deaths_in_answers or probe in cell.settings.probes.skip:
             continue
         if cell.is_baseline:
             warn(f"the probe {probe} killed it: {death.evidence}")

@@ -63,6 +63,8 @@ def test_capacity__context(cell: Cell, record: Record, hotfire_baseline: Record 
 @needs_host
 def test_capacity__against_baseline(cell: Cell, record: Record, hotfire_baseline: Record | None) -> None:
     require_host(baseline := started_baseline(record, hotfire_baseline))
+    if record.pooled:
+        pytest.skip("a server that does not generate keeps nothing in a KV cache")
     if not logged_units(cell) & logged_units(baseline.cell):
         pytest.skip("the baseline's version does not log the size of its KV cache")
     if is_read_differently(record.cell, baseline.cell):

@@ -13,9 +13,10 @@ from hotfire.common.units import GIB, KIB, MIB, format_size, format_time
 from hotfire.common.vocabulary import OUT_OF_MEMORY, Cause, Phase, Step, Verdict
 from hotfire.features.memory.increase import card_noise_bytes, host_noise_bytes, increases
 from hotfire.features.memory.leak import fit_growth, project
-from hotfire.features.probes.answers.agreement import judge_answers
+from hotfire.features.probes.answers.agreement import agreement_of, judge_answers
 from hotfire.features.probes.answers.degenerate import nonsense_in
-from hotfire.features.probes.answers.sentences import answer_differences
+from hotfire.features.probes.answers.further.losses import compare_further
+from hotfire.features.probes.answers.sentences import answer_differences, describe_loss
 from hotfire.features.probes.api.changes import api_changes, describe_changes
 from hotfire.features.responses.sentences import describe_faults
 from hotfire.features.speed.caps import judge_caps
@@ -48,12 +49,15 @@ __all__ = [
     "Step",
     "Unknown",
     "Warn",
+    "agreement_of",
     "answer_differences",
     "api_changes",
     "card_noise_bytes",
+    "compare_further",
     "describe_changes",
     "describe_failure",
     "describe_faults",
+    "describe_loss",
     "fit_growth",
     "format_size",
     "format_time",

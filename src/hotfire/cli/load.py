@@ -9,7 +9,7 @@ from hotfire.common.vocabulary import ExitCode
 @click.command()
 @click.argument("url")
 @click.option("--model", metavar="M", help="Default: the first that the server lists.")
-@click.option("--endpoint", metavar="E", help="completions (the default) or chat.")
+@click.option("--endpoint", metavar="E", help="completions (the default), chat, embeddings or rerank.")
 @click.option(
     "--concurrency",
     type=click.IntRange(1, 65_536),

@@ -74,4 +74,6 @@ def load_server(
         raise RunnerError(
             f"{target.url()} refuses the request ({detail}); give its key with --api-key or HOTFIRE_API_KEY"
         )
+    if client.pooled:
+        client.find_limit(control.context_tokens(target, profile.context.routes, model))
     return client.load(concurrency, Path())

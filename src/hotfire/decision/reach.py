@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from hotfire.common.text import counted, in_a_row
 from hotfire.decision.version import JudgedVersion
+from hotfire.features.probes.answers.further.losses import compare_further
 from hotfire.features.probes.api.outcomes import Fate, probe_outcomes
 from hotfire.records.record import Record
 from hotfire.records.results import CellResult
@@ -16,6 +17,7 @@ _FEATURES = {
     "structured output": ("json_mode", "json_schema"),
     "logprobs": ("logprobs", "completion_logprobs"),
     "embeddings": ("embeddings",),
+    "reranking": ("rerank",),
     "/v1/responses": ("responses",),
     "/v1/messages": ("messages",),
     "/api/chat": ("ollama_chat",),
@@ -37,10 +39,12 @@ def reach_of(version: JudgedVersion) -> str:
     honoured = {name for result in served for name in result.features}
     features = in_a_row(feature for feature, probes in _FEATURES.items() if honoured.intersection(probes))
     sentence = f"The test went up to {in_a_row(parts)}."
-    return f"{sentence} It used {features}." if features else sentence
+    sentence += f" It used {features}." if features else ""
+    compared = in_a_row(part for result in served for part in result.also_compared)
+    return f"{sentence} It also compared {compared}." if compared else sentence
 
 
-def with_untested_probes(result: CellResult, record: Record | None, baseline: Record | None) -> CellResult:
+def with_what_was_probed(result: CellResult, record: Record | None, baseline: Record | None) -> CellResult:
     if not (record and record.probing and baseline and baseline.probing):
         return result
     outcomes = probe_outcomes(record.probing, baseline.probing, record.cell.settings.probes.skip)
@@ -48,4 +52,5 @@ def with_untested_probes(result: CellResult, record: Record | None, baseline: Re
     refusal = None
     if untested.keys() >= set(_FEATURES["tool calls"]) and (before := untested["tool_required"]):
         refusal = before.problem if before.status != 200 else None
-    return replace(result, untested_probes=tuple(untested), tools_refusal=refusal)
+    also_compared = tuple(compare_further(record, baseline).covered())
+    return replace(result, untested_probes=tuple(untested), tools_refusal=refusal, also_compared=also_compared)

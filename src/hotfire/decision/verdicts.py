@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hotfire.common.shipped_checks import CHECKS, FIRST_CHECKS
 from hotfire.common.vocabulary import Cause, Verdict, worst
 from hotfire.decision.outcome import CheckOutcome, part_of
-from hotfire.decision.reach import with_untested_probes
+from hotfire.decision.reach import with_what_was_probed
 from hotfire.decision.samples import samples_of, spread_of
 from hotfire.decision.settings import describe_own_changes
 from hotfire.decision.slowdown_levels import with_levels
@@ -72,7 +72,7 @@ def judge_cells(
             same = ran_the_same_engine(cell, result.environment.source_id, baseline, before.environment.source_id)
             record, baseline_record = trials[0].record, read(Trial(baseline, 1))
             result = replace(
-                with_untested_probes(result, record, baseline_record),
+                with_what_was_probed(result, record, baseline_record),
                 same_as_baseline=same,
                 samples=samples_of(record, baseline_record),
                 own_changes=describe_own_changes(cell, baseline),

@@ -160,6 +160,10 @@ class Profile(Struct, frozen=True):
     health: str = "/v1/models"
     pause_when_ready: Seconds = 0.0
     model_id: str | None = None
+    # Every entry of /v1/models after the first is a LoRA adapter, though none names a parent.
+    lists_adapters: bool = False
+    # The flag that names the adapters, for an engine that lists them nowhere.
+    adapters_flag: str | None = None
     force_length: dict[str, Any] = {}
     # Flags that hold every answer to a grammar, and so turn `force_length` off.
     grammar_flags: tuple[str, ...] = ()

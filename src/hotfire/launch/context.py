@@ -30,6 +30,8 @@ class RunContext:
     # For a launch that only times loads: whether each gets a warm-up, and the UUIDs of the GPUs that it has to have.
     warms_up: bool = False
     gpu_uuids: frozenset[str] = frozenset()
+    # It is a baseline's second start, which shows how much two launches of one version differ.
+    repeats_baseline: bool = False
 
     def say(self, trial: Trial, activity: Activity, detail: str = "") -> None:
         self.progress.say(trial.id, activity, self.redactor.text(detail))

@@ -27,7 +27,7 @@ def launch_key(trial: Trial, command: CommandTemplate) -> str:
             settings.python,
         ),
         (settings.url, settings.docker, settings.memory, settings.min_card_size, settings.simulate_card_size),
-        (settings.timeouts.startup, settings.workload.is_chat),
+        (settings.timeouts.startup, settings.workload.is_chat, settings.workload.pooled),
     )
 
 

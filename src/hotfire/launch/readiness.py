@@ -14,7 +14,7 @@ from hotfire.load.client import Client
 from hotfire.load.request import Outcome
 from hotfire.matrix.cell import Cell
 from hotfire.records.load import Fault
-from hotfire.records.record import Probe
+from hotfire.records.record import Probe, Record
 from hotfire.sources.ollama_store import add_model
 
 _NOT_YET = (408, 425, 429, 502, 503, 504)
@@ -88,9 +88,12 @@ class Startup:
         self._weights = weights
         self._health = Health(cell, engine, on_pause)
 
-    def wait(self) -> Readiness:
+    def wait(self, baseline: Record | None) -> Readiness:
+        """A version has to serve what its baseline does: one that now only embeds has stopped generating."""
         if self._health.wait():
             client = self._engine.handle.connect(self._engine.target, self._cell, self._model_id())
+            if baseline and baseline.started:
+                client.expect(baseline.pooled)
             return self._await_generation(client)
         return self._not_ready()
 

@@ -10,6 +10,7 @@ from hotfire.launch.context import RunContext
 from hotfire.load.client import Client
 from hotfire.matrix.cell import Cell
 from hotfire.records.folder import Trial
+from hotfire.records.record import Record
 from hotfire.sources.prepare import Prepared
 
 
@@ -36,6 +37,11 @@ class TrialState:
     @property
     def cell(self) -> Cell:
         return self.trial.cell
+
+    @property
+    def baseline(self) -> Record | None:
+        """The record that it will be compared with, if that is there yet."""
+        return self.context.records.of_baseline(self.trial)
 
     def say(self, activity: Activity, detail: str = "") -> None:
         self.context.say(self.trial, activity, detail)

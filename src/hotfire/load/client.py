@@ -1,5 +1,6 @@
 """A conversation with one server: find out what it accepts, probe it, and load it."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,14 +10,17 @@ from msgspec.structs import replace
 
 from hotfire.engines.profile import Profile
 from hotfire.load import control
+from hotfire.load.batches import LONGEST_TRIED_TOKENS, as_pooled, batch_request, source_class
 from hotfire.load.calibration import calibrate
 from hotfire.load.driver import LoadProgress, Observer, drive, send_one
 from hotfire.load.forcing import forcing_fields
 from hotfire.load.pacing import ClosedLoop, pace_of
+from hotfire.load.pooled import EMBEDDINGS, PATHS, RERANK
+from hotfire.load.pooling_server import is_not_offered, longest_taken, scores_by_cosine, stated_limit
 from hotfire.load.probes import PROBE_TOKENS, probe_body, probe_request, probe_text
 from hotfire.load.prompt_file import traffic_of
 from hotfire.load.prose import predict
-from hotfire.load.request import Outcome
+from hotfire.load.request import Outcome, Request
 from hotfire.load.summary import summarise
 from hotfire.load.tally import Tally
 from hotfire.load.target import Target
@@ -61,9 +65,68 @@ class Client:
         self._probes = itertools.count()
         self._last_usage: tuple[str, int] | None = None
         self._source: RequestSource | None = None
+        # The workload has not said, and nothing has yet shown whether the server generates.
+        self._may_be_pooled = not (workload.endpoint or workload.is_chat)
+        self._own_rule: TokenRule | None = None
+
+    @property
+    def pooled(self) -> str | None:
+        """The endpoint that it is asked on, if it does not generate."""
+        return self._workload.pooled
+
+    def expect(self, pooled_endpoint: str | None) -> None:
+        """Holds a server to what another one serves, where the workload leaves that open. None is generation."""
+        if self._may_be_pooled and pooled_endpoint:
+            self._workload = as_pooled(self._workload, pooled_endpoint)
+        self._may_be_pooled = False
 
     def probe(self, timeout_s: float) -> Outcome:
-        """A small real request. The engine generated if the outcome has text, whole or not."""
+        """A small real request. The engine did its job if the outcome has text, whole or not."""
+        outcome = self._probe_in_any_dialect(timeout_s)
+        if self._may_be_pooled and is_not_offered(outcome):
+            outcome = self._probe_as_pooled(timeout_s) or outcome
+        self._may_be_pooled &= not outcome.text
+        return outcome
+
+    def _probe_as_pooled(self, timeout_s: float) -> Outcome | None:
+        """The outcome on the endpoint that it serves in place of generation, if there is one."""
+        text, fields = probe_text(0), self.common_fields()
+
+        def ask(workload: Workload) -> Outcome:
+            return self._send(probe_request(workload, self._profile.stream, fields, text, PROBE_TOKENS), timeout_s)
+
+        if ask(replace(self._workload, endpoint="chat")).text:
+            return None
+        outcomes = {endpoint: ask(as_pooled(self._workload, endpoint)) for endpoint in (RERANK, EMBEDDINGS)}
+        served = [endpoint for endpoint, outcome in outcomes.items() if outcome.text]
+        if served[1:] and scores_by_cosine(self._target, fields, timeout_s):
+            served.remove(RERANK)
+        if served:
+            self.expect(served[0])
+            return self._probe_in_any_dialect(timeout_s)
+        for endpoint, outcome in outcomes.items():
+            if not is_not_offered(outcome):
+                return dataclasses.replace(outcome, detail=f"{PATHS[endpoint]} fails too: {outcome.detail}")
+        return None
+
+    def find_limit(self, context_tokens: int | None) -> int | None:
+        """Sizes a pooled load to the longest input that the server takes. Gives its context, as far as that shows."""
+        assert self.pooled
+        endpoint, fields = self.pooled, self._fields(self._dialect, self._workload.body)
+        rule, stated = self._learn_token_rule(), stated_limit(self._target, self._model, context_tokens)
+
+        def takes(text: str) -> bool:
+            return not self._send(batch_request(endpoint, fields, [text], rule), self._timeouts.stall).fault
+
+        most = min(stated, max(LONGEST_TRIED_TOKENS, self._workload.prompt_tokens.high))
+        taken = longest_taken(takes, rule, most)
+        # Another text of the same length may take a few tokens more.
+        self._own_rule = replace(rule, longest_input=int(0.95 * (taken or most)))
+        if taken and taken < 0.9 * most:
+            return taken
+        return context_tokens and stated
+
+    def _probe_in_any_dialect(self, timeout_s: float) -> Outcome:
         text = probe_text(next(self._probes))
         outcome = self._ask(text, PROBE_TOKENS, timeout_s, self._dialect)
         for dialect in self._other_dialects() if _is_refusal(outcome) else ():
@@ -100,9 +163,9 @@ class Client:
         other requests goes first, and is not counted. Another `salt` gives other prompts.
         """
         traffic = traffic_of(self._workload, folder)
-        rule = TokenRule() if traffic and not traffic.input_tokens else self._learn_token_rule()
-        recount = self._count_by_route if self._profile.token_route else None
-        source = self._source = RequestSource(
+        rule = self._own_rule or (TokenRule() if traffic and not traffic.input_tokens else self._learn_token_rule())
+        recount = self._count_by_route if self._profile.token_route and not self.pooled else None
+        source = self._source = source_class(self._workload)(
             self._workload,
             concurrency,
             self._fields(self._dialect, self._workload.body),
@@ -146,13 +209,16 @@ class Client:
 
     def _fields(self, dialect: _Dialect, body: dict[str, Any]) -> dict[str, Any]:
         usage = {"stream_options": {"include_usage": True}} if dialect.asks_for_usage else {}
-        fields = {"model": self._model, **usage, **forcing_fields(self._profile, body), **body}
+        own = {} if self.pooled else {**usage, **forcing_fields(self._profile, body)}
+        fields = {"model": self._model, **own, **body}
         # A null in the workload's body takes a field out.
         return {name: value for name, value in fields.items() if value is not None}
 
     def _ask(self, text: str, max_tokens: int, timeout_s: float, dialect: _Dialect) -> Outcome:
         fields = self._fields(dialect, probe_body(self._workload, with_its_fields=dialect.has_body))
-        request = probe_request(self._workload, self._profile.stream, fields, text, max_tokens)
+        return self._send(probe_request(self._workload, self._profile.stream, fields, text, max_tokens), timeout_s)
+
+    def _send(self, request: Request, timeout_s: float) -> Outcome:
         timeouts = Timeouts(stall=timeout_s, request=2 * timeout_s)
         return send_one(self._target, request, timeouts, Observer(self._engine_is_dead))
 

@@ -13,9 +13,8 @@ from hotfire.common.units import KIB, MIB
 from hotfire.load.events import error_message
 from hotfire.load.length import count_response, is_wrongly_empty, needs_recount
 from hotfire.load.request import BrokenResponse, Outcome, Request
-from hotfire.load.response import Response
 from hotfire.load.target import Target
-from hotfire.load.unstreamed import UnstreamedResponse
+from hotfire.load.unstreamed import response_to
 from hotfire.records.load import Fault
 
 _KEPT_ERROR_BYTES = 16 * KIB
@@ -44,7 +43,7 @@ class Exchange(asyncio.Protocol):
         self.stalls = 1 if expectation.streams else max(1, expectation.max_tokens / _TOKENS_IN_A_STALL)
         self._request = request
         self._traffic = traffic
-        self._response = Response(expectation) if expectation.streams else UnstreamedResponse(expectation)
+        self._response = response_to(expectation)
         self._loop = asyncio.get_running_loop()
         self._ended: asyncio.Future[None] = self._loop.create_future()
         self._transport: asyncio.Transport | None = None

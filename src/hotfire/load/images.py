@@ -14,9 +14,14 @@ def image_url(width: int, height: int, rng: random.Random) -> str:
     for top in range(0, height, _TILE):
         line = b"".join(rng.randbytes(3) * _TILE for _ in range(0, width, _TILE))[: width * 3]
         rows.append((b"\0" + line) * min(_TILE, height - top))
+    return png_url(width, height, b"".join(rows))
+
+
+def png_url(width: int, height: int, lines: bytes, *, has_alpha: bool = False) -> str:
+    """Each line of pixels begins with the byte of its filter."""
     sections = (
-        (b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)),
-        (b"IDAT", zlib.compress(b"".join(rows), 1)),
+        (b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 6 if has_alpha else 2, 0, 0, 0)),
+        (b"IDAT", zlib.compress(lines, 1)),
         (b"IEND", b""),
     )
     png = b"\x89PNG\r\n\x1a\n" + b"".join(

@@ -73,6 +73,10 @@ def needs_recount(response: Response, expectation: Expectation, text: str) -> bo
 
 def count_response(response: Response, expectation: Expectation, text: str, recount: int | None) -> tuple[int, bool]:
     """The tokens of a whole response, and whether they are an estimate. Raises `BrokenResponse` otherwise."""
+    if expectation.pooled:
+        _require_the_whole_prompt(response, expectation)
+        # Its work is the reading.
+        return expectation.prompt_tokens, False
     reasons = "/".join(dict.fromkeys(response.finish_reasons.values()))
     if is_wrongly_empty(response, expectation):
         raise BrokenResponse(Fault.EMPTY, f"it finished with {reasons!r} and no text")
@@ -83,10 +87,14 @@ def count_response(response: Response, expectation: Expectation, text: str, reco
         raise BrokenResponse(Fault.TOO_FEW_TOKENS, f"{about}{tokens} of {due} tokens, with finish reason {reasons!r}")
     _hold_the_claim_to_the_text(response, expectation, text, recount)
     _refuse_surplus(response, expectation, text, tokens)
+    _require_the_whole_prompt(response, expectation)
+    return tokens, estimated
+
+
+def _require_the_whole_prompt(response: Response, expectation: Expectation) -> None:
     if response.prompt_tokens and response.prompt_tokens < expectation.least_prompt_tokens:
         detail = f"the engine read {response.prompt_tokens} of about {expectation.prompt_tokens} prompt tokens"
         raise BrokenResponse(Fault.PROMPT_CUT, detail)
-    return tokens, estimated
 
 
 def _hold_the_claim_to_the_text(response: Response, expectation: Expectation, text: str, recount: int | None) -> None:

@@ -3,10 +3,12 @@
 from typing import Any
 
 from hotfire.engines.profile import Stream
+from hotfire.load.batches import batch_request
 from hotfire.load.markers import Markers
 from hotfire.load.request import Expectation, Request
 from hotfire.load.workload import encode_body, request_path
 from hotfire.matrix.settings import Workload
+from hotfire.records.load import TokenRule
 
 PROBE_TOKENS = 4
 # Unfinished, and different each time, so that no model has reason to answer them all with nothing.
@@ -28,5 +30,7 @@ def probe_body(workload: Workload, *, with_its_fields: bool) -> dict[str, Any]:
 
 
 def probe_request(workload: Workload, stream: Stream, fields: dict[str, Any], text: str, max_tokens: int) -> Request:
+    if workload.pooled:
+        return batch_request(workload.pooled, fields, [text], TokenRule())
     body = encode_body(workload, fields, [{"role": "user", "content": text}], max_tokens)
     return Request(0, request_path(workload), body, Expectation(max_tokens, stream, streams=workload.stream))

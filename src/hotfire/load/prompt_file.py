@@ -20,7 +20,7 @@ def traffic_of(workload: Workload, folder: str | Path) -> Traffic | None:
     traffic = read_traffic(beside(folder, workload.prompts))
     if workload.replay and traffic.untimed:
         raise UserError(f"{traffic.untimed}. replay needs the time of every request; or use rate in its place")
-    if workload.endpoint == "completions" and traffic.needs_chat:
+    if workload.endpoint not in (None, "chat") and traffic.needs_chat:
         raise UserError(f"{traffic.needs_chat}: has tools or pictures, which only chat takes; remove endpoint")
     return traffic
 

@@ -24,6 +24,9 @@ class Expectation:
     may_call_tools: bool = False
     # No message may quote the response.
     is_private: bool = False
+    # For a request that generates nothing: its endpoint, and how many vectors or scores are due.
+    pooled: str | None = None
+    results: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,7 @@ def summarise(pace: Pace, source: RequestSource, tally: Tally, driven: Driven, *
         peak_open=driven.peak_open,
         peak_streaming=driven.peak_streaming,
         mean_prompt_tokens=whole.mean_prompt_tokens,
-        longest_prompt_tokens=tally.longest_prompt_tokens or None,
+        longest_prompt_tokens=source.longest_input or tally.longest_prompt_tokens or None,
         ttft=whole.first_token.latency(),
         between_tokens=whole.token_time.latency(),
         tokens_per_s=round(whole.tokens / driven.duration_s, 2) if whole.responses else None,

@@ -63,7 +63,7 @@ class Tally:
         self.warm.add(outcome)
         self.longest_prompt_tokens = max(self.longest_prompt_tokens, outcome.prompt_tokens or 0)
         self.share_of_length.add(outcome.tokens / (request.expectation.max_tokens * request.expectation.choices))
-        if request.expectation.max_tokens > _TOO_SHORT_TO_INSPECT:
+        if request.expectation.max_tokens > _TOO_SHORT_TO_INSPECT and not request.expectation.pooled:
             self._inspect(outcome, request.expectation)
 
     def _inspect(self, outcome: Outcome, expectation: Expectation) -> None:

@@ -34,7 +34,7 @@ class Target:
             raise UserError("the URL holds a login or a query; leave it out, and give a key with --api-key")
         if api_key and not re.fullmatch(r"[ -~]+", api_key := api_key.strip()):
             raise UserError("the API key holds a line break or other than ASCII; copy it again")
-        prefix = re.sub(r"(/v1(/chat/completions|/completions|/models)?)?/*$", "", parts.path)
+        prefix = re.sub(r"(/v1(/chat/completions|/completions|/embeddings|/rerank|/models)?)?/*$", "", parts.path)
         secure = parts.scheme == "https"
         return cls(host, port or (443 if secure else 80), secure, quote(prefix, safe="/%:@"), api_key)
 

@@ -12,6 +12,7 @@ import msgspec
 
 from hotfire.common.units import MOST_TOKENS
 from hotfire.engines.profile import Stream
+from hotfire.load import pooled
 from hotfire.load.forcing import may_force
 from hotfire.load.images import image_url
 from hotfire.load.markers import Markers
@@ -27,6 +28,8 @@ _GENERATED = Entry()
 
 
 def request_path(workload: Workload) -> str:
+    if workload.pooled:
+        return pooled.PATHS[workload.pooled]
     return "/v1/chat/completions" if workload.is_chat else "/v1/completions"
 
 
@@ -90,6 +93,11 @@ class RequestSource:
     @property
     def length_forced(self) -> bool:
         return _forces_length(self.fields)
+
+    @property
+    def longest_input(self) -> int | None:
+        """Of a batch, where the usage gives only the sum."""
+        return None
 
     def request(self, number: int) -> Request:
         """The request of this number. With `turns`, it is the first of the conversation of this number."""

@@ -20,7 +20,9 @@ def contradictions(cell: Cell, stack: Stack) -> Found:
     if not cell.profile.stream.completions_finish and not cell.settings.workload.is_chat:
         problem = f"{cell.title} sends no finish reason on completions, so a cut response would look complete"
         yield "workload", f"{problem}; set workload.endpoint: chat"
-    if not cell.settings.workload.stream and (cell.limits.token_time or cell.limits.token_gap):
+    if (pooled := cell.settings.workload.pooled) and (cell.limits.token_time or cell.limits.token_gap):
+        yield "limits", f"token_time and token_gap are times inside a stream, and {pooled} has none; remove them"
+    elif not cell.settings.workload.stream and (cell.limits.token_time or cell.limits.token_gap):
         yield "limits", "token_time and token_gap are times inside a stream; remove them, or workload.stream: false"
 
 

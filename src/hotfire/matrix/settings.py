@@ -105,7 +105,7 @@ _GpuAmount = Annotated[GpuAmount, from_text(_parse_gpu_amount)]
 
 class Workload(Struct, frozen=True):
     name: str | None = None
-    endpoint: Literal["completions", "chat"] | None = None
+    endpoint: Literal["completions", "chat", "embeddings", "rerank"] | None = None
     requests: Annotated[int, Meta(ge=1)] | None = None
     duration: PositiveSeconds | None = None
     prompt_tokens: _Length = Span(256, 256)
@@ -133,11 +133,11 @@ class Workload(Struct, frozen=True):
             raise ValueError("replay needs a log or a trace with times; name it under prompts")
         if self.turns > 1 and self.prompts:
             raise ValueError("turns makes up conversations, and prompts names your own; keep one")
-        if self.turns > 1 and self.endpoint == "completions":
+        if self.turns > 1 and self.endpoint not in (None, "chat"):
             raise ValueError("turns need the chat endpoint; set endpoint: chat")
         if self.requests and self.duration:
             raise ValueError("has both requests and duration; keep one")
-        if self.images.count and self.endpoint == "completions":
+        if self.images.count and self.endpoint not in (None, "chat"):
             raise ValueError("images need the chat endpoint; set endpoint: chat")
         if taken := self.body.keys() & {
             "stream",
@@ -151,6 +151,11 @@ class Workload(Struct, frozen=True):
     @property
     def is_chat(self) -> bool:
         return self.endpoint == "chat" or self.images.count > 0 or self.turns > 1
+
+    @property
+    def pooled(self) -> str | None:
+        """Its endpoint, if that is one which generates nothing."""
+        return self.endpoint if self.endpoint in ("embeddings", "rerank") else None
 
     @property
     def is_open_loop(self) -> bool:
@@ -196,6 +201,7 @@ class Limits(Struct, frozen=True):
     throughput_drop: Fraction | None = None
     ttft_increase: Share | None = None
     answer_drift: Annotated[float, from_text(_parse_drift)] | None = None
+    min_cosine: Fraction | None = None
     token_time: PositiveSeconds | None = None
     token_gap: PositiveSeconds | None = None
     slowdown: Share | None = None
@@ -222,6 +228,14 @@ class Timeouts(Struct, frozen=True):
 
 # In `probes.skip`, it stands for the prompts whose answers are compared.
 QUESTIONS = "answers"
+# These stand for the further questions, in the order in which they get their share of `probes.budget`.
+FURTHER_PARTS = IMAGES, ADAPTERS, THINKING, LENGTHY, TASKS = (
+    "answers.images",
+    "answers.adapters",
+    "answers.thinking",
+    "answers.long",
+    "answers.tasks",
+)
 
 
 class Probes(Struct, frozen=True):
@@ -235,6 +249,8 @@ class Probes(Struct, frozen=True):
     # speculative decoding, so by default only an engine that hotfire starts is asked.
     logprobs: bool | None = None
     grammars: bool | None = None
+    # For the further questions, at the baseline's pace.
+    budget: Seconds = 60.0
 
     @property
     def asks_questions(self) -> bool:

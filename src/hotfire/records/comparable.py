@@ -13,6 +13,9 @@ def differing_conditions(record: Record, baseline: Record) -> str | None:
     models = [{(gpu.name, gpu.total_bytes) for gpu in each.memory.gpus} for each in (record, baseline)]
     if all(models) and models[0] != models[1]:
         return "ran on another model of GPU"
+    if record.started and baseline.started and record.pooled != baseline.pooled:
+        served, now = (each.pooled or "completions" for each in (baseline, record))
+        return f"serves {served} and this version {now}; set workload.endpoint: {served}"
     one_file = record.cell.settings.workload.prompts == baseline.cell.settings.workload.prompts
     if one_file and all(prompts := [record.prompts_id, baseline.prompts_id]) and prompts[0] != prompts[1]:
         return "was sent other prompts, since their file has changed"

@@ -21,6 +21,7 @@ class Fault(StrEnum):
     BAD_FINISH_REASON = "bad_finish_reason"
     NO_TERMINATOR = "no_terminator"
     EMPTY = "empty"
+    BAD_RESULT = "bad_result"
     TOO_FEW_TOKENS = "too_few_tokens"
     TOO_MANY_TOKENS = "too_many_tokens"
     PROMPT_CUT = "prompt_cut"
@@ -103,6 +104,8 @@ class TokenRule(Struct, frozen=True):
     per_character: float = 0.0
     per_sentence: float = 1.0
     measured: bool = False
+    # For a server that does not generate: no input of the load is longer.
+    longest_input: int | None = None
 
 
 class LoadResult(Struct, frozen=True, kw_only=True):

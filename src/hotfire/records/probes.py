@@ -3,6 +3,9 @@
 from enum import StrEnum
 
 from msgspec import Struct, field
+from msgspec.structs import replace
+
+from hotfire.matrix.settings import FURTHER_PARTS
 
 
 class AskMode(StrEnum):
@@ -12,6 +15,12 @@ class AskMode(StrEnum):
     WARM = "warm"
     CROWD = "crowd"
     LONG = "long"
+    # The rest are for the further questions.
+    IMAGE = "image"
+    ADAPTER = "adapter"
+    LENGTHY = "lengthy"
+    UNTHINKING = "unthinking"
+    TASK = "task"
 
 
 class Token(Struct, frozen=True, array_like=True):
@@ -37,6 +46,25 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     finish: str | None = None
     tokens: tuple[Token, ...] = ()
     prompt_tokens: int | None = None
+    # The rest is for a further question. The group that it is judged in, such as an adapter's name.
+    about: str = ""
+    # For a task with a known answer. None if the model was still thinking.
+    is_right: bool | None = None
+    # For a reproduction: what the request had beyond the common fields, and a task's expectation.
+    request: dict[str, object] | None = None
+    expect: dict[str, object] | None = None
+
+
+class Further(Struct, frozen=True, kw_only=True):
+    """What it said about images, through adapters, at length, and to tasks with known answers."""
+
+    answers: tuple[Answer, ...] = ()
+    # The LoRA adapters that it lists.
+    adapters: tuple[str, ...] = ()
+    # What the versions have agreed on, so that they are asked the same. The first to get there decides.
+    script: dict[str, str] = {}
+    # The parts that `probes.budget` cut short, with how many of their questions were asked.
+    cut_short: dict[str, int] = {}
 
 
 class Embedding(Struct, frozen=True):
@@ -44,6 +72,18 @@ class Embedding(Struct, frozen=True):
     dimensions: int
     # Evenly spaced components, if there are many.
     vector: tuple[float, ...]
+    # Alone, or in one request with the others.
+    mode: AskMode = AskMode.ALONE
+    # Of the whole vector. It is 1 where the server normalises.
+    length: float | None = None
+
+
+class Ranking(Struct, frozen=True):
+    query: str
+    documents: tuple[str, ...]
+    scores: tuple[float, ...]
+    # One document to a request, or all in one.
+    mode: AskMode
 
 
 class ProbeResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -72,7 +112,7 @@ class ProbeResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Death(Struct, frozen=True):
     """The engine stopped generating while it was probed."""
 
-    # The probe's name, or None among the questions.
+    # The probe's name, or one of `FURTHER_PARTS`, or None among the first questions.
     probe: str | None
     evidence: str
 
@@ -80,6 +120,9 @@ class Death(Struct, frozen=True):
 class Probing(Struct, frozen=True, kw_only=True):
     answers: tuple[Answer, ...] = ()
     embeddings: tuple[Embedding, ...] = ()
+    rankings: tuple[Ranking, ...] = ()
+    # None where they were not asked.
+    further: Further | None = None
     api: tuple[ProbeResult, ...] = ()
     death: Death | None = None
     # `timeouts.probes` ran out.
@@ -97,7 +140,17 @@ class Probing(Struct, frozen=True, kw_only=True):
     # Why the runner could not start that engine.
     trouble: str | None = None
 
+    def with_answers_of(self, other: "Probing") -> "Probing":
+        return replace(
+            self, answers=other.answers, embeddings=other.embeddings, rankings=other.rankings, further=other.further
+        )
+
     @property
     def deaths(self) -> dict[str | None, Death]:
         """By the probe that caused each."""
         return {death.probe: death for death in (self.second_death, self.death) if death}
+
+    @property
+    def deaths_in_answers(self) -> dict[str | None, Death]:
+        """Those that `answers` judges. The others are for `api`."""
+        return {cause: death for cause, death in self.deaths.items() if cause is None or cause in FURTHER_PARTS}

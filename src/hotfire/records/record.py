@@ -134,6 +134,8 @@ class Record(Struct, frozen=True, kw_only=True):
     failure: Failure | None = None
     startup: Probe | None = None
     startup_s: float | None = None
+    # For a server that does not generate, the endpoint that it was tested on: embeddings or rerank.
+    pooled: str | None = None
     exit: Exit | None = None
     load: LoadResult | None = None
     after_load: Probe | None = None

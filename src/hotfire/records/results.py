@@ -98,6 +98,8 @@ class CellResult(Struct, frozen=True, kw_only=True):
     untested_probes: tuple[str, ...] = ()
     # What the baseline said to a request for a tool call, if it refuses those.
     tools_refusal: str | None = None
+    # Of the further answers, such as "images" and "adapters".
+    also_compared: tuple[str, ...] = ()
     trouble: str | None = None
     failure: Failure | None = None
     # What the engine logged of cutting or refusing requests, with the fix.

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from hotfire.records.load import Timing
+from hotfire.records.probes import Answer
 
 
 class Relaunch(Struct, frozen=True):
@@ -12,6 +13,8 @@ class Relaunch(Struct, frozen=True):
     # Why there is no timing: what the engine did, or what the runner did.
     failure: str | None = None
     trouble: str | None = None
+    # Of a baseline's second start: its answers in other batches than before, which show its noise.
+    answers: tuple[Answer, ...] = ()
 
 
 class Round(Struct, frozen=True):

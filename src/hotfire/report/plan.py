@@ -9,6 +9,7 @@ import msgspec
 from hotfire.common.redaction import MASK
 from hotfire.common.text import counted, inert
 from hotfire.common.units import format_time
+from hotfire.load.batches import BATCH_INPUTS
 from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.command import build_command
 from hotfire.matrix.secrets import redactor_for
@@ -97,7 +98,7 @@ def announcements(cells: Sequence[Cell]) -> list[str]:
     for cell in (cell for cell in cells if cell.settings.url and not cell.is_stored):
         settings = cell.settings
         times = f", {settings.repeat} times" if settings.repeat > 1 else ""
-        probes = ", then about 150 short requests" if settings.probes.enabled else ""
+        probes = ", then up to about 350 short requests" if settings.probes.enabled else ""
         rounds = cell.limits.speed_starts and (cell.baseline_id or cell.is_baseline or cell.limits.sets_speed_cap)
         again = (
             f" If its speed is in doubt, the load is sent up to {cell.limits.speed_starts} more times."
@@ -122,6 +123,12 @@ def describe_load(cell: Cell) -> str:
         if count
         else "the whole file"
     )
+    if workload.pooled:
+        inputs = f"inputs from {workload.prompts}"
+        if not workload.prompts:
+            inputs = f"each of {BATCH_INPUTS} inputs of up to {workload.prompt_tokens.high:,} tokens"
+        pace = f"{workload.rate:g} a second" if workload.rate else f"{cell.concurrency} at once"
+        return f"{amount} for {workload.pooled}, {pace}, {inputs}"
     parts = [
         amount,
         workload.turns > 1 and f"in conversations of {workload.turns} turns",

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from hotfire.commands.repro.start_script import PORT
 from hotfire.common.errors import UserError
+from hotfire.load import pooled
+from hotfire.load.batches import as_pooled, source_class
 from hotfire.load.forcing import forcing_fields
 from hotfire.load.pacing import due_times
 from hotfire.load.request import Request
@@ -19,9 +21,10 @@ _MOST_REQUESTS = 100_000
 
 def load_files(record: Record) -> dict[str, str]:
     cell, load = record.cell, record.load or LoadResult(sent=0, complete=0)
-    workload, timeouts, stream = cell.settings.workload, cell.settings.timeouts, cell.profile.stream
+    workload = as_pooled(cell.settings.workload, record.pooled)
+    timeouts, stream = cell.settings.timeouts, cell.profile.stream
     fields = load.common_fields or {"model": cell.model, **forcing_fields(cell.profile, workload.body), **workload.body}
-    source = RequestSource(
+    source = source_class(workload)(
         workload,
         cell.concurrency,
         fields,
@@ -40,6 +43,7 @@ def load_files(record: Record) -> dict[str, str]:
         "port": PORT,
         "health": cell.profile.health,
         "path": request_path(workload),
+        "pooled": workload.pooled,
         "model": fields.get("model"),
         "model_id": cell.profile.model_id,
         "concurrency": cell.concurrency,
@@ -52,6 +56,7 @@ def load_files(record: Record) -> dict[str, str]:
     return {
         "load.json": json.dumps(settings, indent=2) + "\n",
         "requests.jsonl": "".join(json.dumps(entry) + "\n" for entry in entries),
+        **({"pooled.py": Path(pooled.__file__).read_text()} if workload.pooled else {}),
     }
 
 

@@ -10,11 +10,12 @@ library; a probe of a schema needs jsonschema, and one of /metrics prometheus-cl
 import http.client
 import importlib
 import json
+import math
 import os
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,8 @@ def judge(response: http.client.HTTPResponse, request: Any, load: Any, answer: l
     """Says complete, or what is wrong. The text is added to `answer`."""
     if response.status != 200:
         return f"HTTP {response.status}: {response.read(300)!r}"
+    if load["pooled"]:
+        return judge_pooled(response.read(), request, load["pooled"])
     usage: Any = {}
     reason, chunks, done = None, 0, False
     for line in lines_of(response, request):
@@ -100,6 +103,33 @@ def judge(response: http.client.HTTPResponse, request: Any, load: Any, answer: l
     return "complete"
 
 
+def judge_pooled(body: bytes, request: Any, endpoint: str) -> str:
+    pooled = importlib.import_module("pooled")
+    try:
+        tokens = pooled.read_pooled(endpoint, body, pooled.results_due(request["body"])).prompt_tokens
+    except ValueError as wrong:
+        return str(wrong)
+    return f"only {tokens} tokens were read" if 0 < (tokens or 0) < request["least_prompt_tokens"] else "complete"
+
+
+def moved_results(entries: Any, post: Any) -> Iterator[str]:
+    """A line for each request whose vectors or scores are nearer to the trial's than to the baseline's."""
+    for entry in entries:
+        pooled, endpoint = importlib.import_module("pooled"), entry["endpoint"]
+        _, body = post(pooled.PATHS[endpoint], entry["body"])
+        try:
+            vectors = pooled.read_pooled(endpoint, body, pooled.results_due(entry["body"])).vectors
+        except ValueError as wrong:
+            yield f"{endpoint}: {wrong}"
+            continue
+        numbers = [number for vector in vectors for number in pooled.thinned(vector)]
+        right, wrong_ones = entry["right"], entry["wrong"]
+        if len(numbers) != len(right) or (
+            len(numbers) == len(wrong_ones) and math.dist(numbers, wrong_ones) < math.dist(numbers, right)
+        ):
+            yield f"{endpoint}: its results begin with {numbers[:4]}, and the baseline's with {right[:4]}"
+
+
 def probe(url: str, load: Any, model: str | None) -> list[str]:
     def post(path: str, body: Any) -> tuple[int | None, bytes]:
         if model and body and body.get("model") == load["model"]:
@@ -112,6 +142,7 @@ def probe(url: str, load: Any, model: str | None) -> list[str]:
 
     entries = json.loads((HERE / "probes.json").read_text())
     failures = list(importlib.import_module("probing.resend").failures(entries, post))
+    failures += moved_results(entries["pooled"], post)
     print("\n".join(failures) or "every question and probe went as on the baseline")
     return failures
 

@@ -10,6 +10,7 @@ flags:
   --log-level: INFO
 api_key_from: --api-keys
 revision_flag: --revision
+lists_adapters: true
 packages: [lmdeploy, torch, triton, transformers]
 # Past the end of the text come special tokens, and a chunk that holds only those is not sent unless they are shown.
 force_length: {ignore_eos: true, skip_special_tokens: false}

@@ -21,6 +21,7 @@ card_budget: {basis: other}
 health: /info
 # Any other name is taken for an adapter.
 model_id: tgi
+adapters_flag: --lora-adapters
 stream:
   finish_reasons: [stop, length, eos_token, stop_sequence, tool_calls]
 token_route: {path: /tokenize, text_field: inputs}

@@ -77,10 +77,10 @@ def _of_the_body(expect: Mapping[str, Any], reply: Reply) -> Iterator[str]:
         fields = reply.fields()
         yield from (f"it has no {path}" for path in paths if path not in fields)
         yield from (f"its {path} is 0" for path in paths if reply.usage.get(path.removeprefix("usage.")) == 0)
-    if (wanted := expect.get("items")) and not (
-        isinstance(data := (reply.parts or [{}])[0].get("data"), list) and len(data) == wanted
-    ):
-        yield f"its data does not hold {wanted} items"
+    if wanted := expect.get("items"):
+        body = (reply.parts or [{}])[0]
+        if not (isinstance(data := body.get("data", body.get("results")), list) and len(data) == wanted):
+            yield f"its data does not hold {wanted} items"
     if most := expect.get("most_tokens"):
         words = max((len((each.reasoning + each.text).split()) for each in reply.choices.values()), default=0)
         tokens = reply.usage.get("completion_tokens")

@@ -11,7 +11,7 @@ from hotfire.features.probes.restart import RestartPlanner
 from hotfire.features.probes.step import PROBES
 from hotfire.launch.feature import Feature
 from hotfire.matrix.cell import Cell
-from hotfire.matrix.settings import QUESTIONS
+from hotfire.matrix.settings import FURTHER_PARTS, QUESTIONS
 
 
 def check_probes(cells: Sequence[Cell]) -> None:
@@ -21,7 +21,9 @@ def check_probes(cells: Sequence[Cell]) -> None:
         if settings.files:
             probes_of(cell)
         for name in settings.skip if settings.enabled else ():
-            if mistake := mistake_in_skip(name, [*probe_names(cell), QUESTIONS], strict=settings.strict):
+            if mistake := mistake_in_skip(
+                name, [*probe_names(cell), QUESTIONS, *FURTHER_PARTS], strict=settings.strict
+            ):
                 raise UserError(f"{cell.file}: probes.skip: {name!r} is no probe or field of the API; {mistake}")
 
 

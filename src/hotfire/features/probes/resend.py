@@ -16,6 +16,10 @@ def failures(entries: Any, post: Post) -> Iterator[str]:
     """A line for each that goes wrong as it did in the trial."""
     for question in entries["questions"]:
         yield from _of_question(question, post)
+    wrong = [problem for task in entries["tasks"] if (problem := _of_task(task, post))]
+    # A healthy model misses a few.
+    if len(wrong) > len(entries["tasks"]) / 2:
+        yield f"it gets {len(wrong)} of {len(entries['tasks'])} tasks wrong that the baseline got right: {wrong[0]}"
     for probe in entries["probes"]:
         yield from (f"{probe['name']}: {problem}" for problem in _of_probe(probe, post))
 
@@ -32,6 +36,12 @@ def _of_question(question: Any, post: Post) -> Iterator[str]:
     elif _distance(reply, question["wrong"]) < _distance(reply, question["right"]):
         (choice,) = reply.choices.values()
         yield f"it answers {choice.reasoning + choice.text!r}, and the baseline {question['right']['text']!r}"
+
+
+def _of_task(task: Any, post: Post) -> str | None:
+    with suppress(Inconclusive):
+        return unmet(task["expect"], read_reply(*post(task["path"], task["body"])), is_stream=False)
+    return None
 
 
 def _distance(reply: Reply, answer: Any) -> tuple[int, float]:

@@ -74,7 +74,7 @@ class RestartPlanner:
                 return theirs
             if own.death and theirs.death and own.death.probe == theirs.death.probe:
                 has_its_answers = own.death.probe is not None
-                return replace(theirs, answers=own.answers, embeddings=own.embeddings) if has_its_answers else theirs
+                return replace(theirs, answers=own.answers) if has_its_answers else theirs
         return None
 
     def _on_a_fresh_engine(self, trial: Trial, died: Record) -> Probing:

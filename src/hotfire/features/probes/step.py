@@ -2,8 +2,9 @@
 
 import importlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -12,16 +13,15 @@ from hotfire.common.threads import in_background
 from hotfire.common.vocabulary import Phase
 from hotfire.diagnosis.log_file import pieces_of
 from hotfire.diagnosis.scan import Scan
-from hotfire.features.probes.answers.asking import Asker, SentLoad
-from hotfire.features.probes.answers.questions import shipped_prompts
-from hotfire.features.probes.api.catalog import ApiProbe, probes_of
+from hotfire.features.probes.answers.examination import Examination
+from hotfire.features.probes.api.catalog import ApiProbe, probes_of, suits
 from hotfire.features.probes.api.sending import ProbeSender, is_pointless
 from hotfire.features.probes.session import EngineGone, OutOfTime, Session
 from hotfire.launch.feature import FinalStep
 from hotfire.launch.trial_state import TrialState
-from hotfire.matrix.cell import Cell
-from hotfire.records.load import Fault, LoadResult
-from hotfire.records.probes import Answer, Death, Embedding, ProbeResult, Probing
+from hotfire.matrix.settings import FURTHER_PARTS
+from hotfire.records.load import Fault
+from hotfire.records.probes import Death, ProbeResult, Probing
 from hotfire.records.record import EXITS_WHEN_TOLD, Exit, Record
 
 _DYING_S = 1.5
@@ -37,17 +37,17 @@ def wants_probes(record: Record) -> bool:
 
 def probe(state: TrialState, records: Sequence[Record]) -> dict[str, Probing]:
     """Probes the engine once for all these cells that it has served, and gives each cell's part by its id."""
-    loads = [SentLoad(record.cell, record.load.sized_by) for record in records if record.load]
-    session = _open_session(state, cells=len(loads))
-    asker = Asker(session, with_logprobs=state.cell.may_ask_for_logprobs)
-    answers: dict[str, list[Answer]] = {load.cell.id: [] for load in loads}
+    cell, session = state.cell, _open_session(state, cells=len(records))
+    asked = Examination(state, session, records, with_logprobs=cell.may_ask_for_logprobs, found=Probing())
+    if state.context.repeats_baseline:
+        tried = _Round(state, records[-1], session, asked).run([], asked.ask_the_other_way)
+    else:
+        tried = _Round(state, records[-1], session, asked).run(_probes_for(state), asked.ask_all)
+    return {record.cell.id: tried.with_answers_of(asked.found_for(record.cell.id)) for record in records}
 
-    def ask() -> None:
-        for cell, answer in asker.ask_all(shipped_prompts(), loads):
-            answers[cell.id].append(answer)
 
-    shared = _Round(state, records[-1], session).run(probes_of(state.cell), asker, ask)
-    return {cell_id: replace(shared, answers=tuple(own)) for cell_id, own in answers.items()}
+def _probes_for(state: TrialState) -> list[ApiProbe]:
+    return [each for each in probes_of(state.cell) if suits(each, state.client.pooled)]
 
 
 PROBES = FinalStep(
@@ -63,32 +63,27 @@ def resume(state: TrialState, record: Record, died: Record) -> Probing:
     """On a fresh engine, does what was left undone when the cell's own died, less what killed that."""
     cell, session = state.cell, _open_session(state)
     earlier = died.probing or Probing()
-    if earlier.death and earlier.death.probe:
-        probes = [each for each in probes_of(cell) if each.name in (earlier.untried or ())]
-        later = _Round(state, record, session, earlier.api).run(probes)
-        pointless = (*earlier.pointless, *later.pointless)
-        later = replace(later, answers=earlier.answers, embeddings=earlier.embeddings, pointless=pointless)
+    killer = earlier.death.probe if earlier.death else None
+    may_be_the_logprobs = earlier.death and not killer and not any(answer.tokens for answer in earlier.answers)
+    with_logprobs = cell.may_ask_for_logprobs and not may_be_the_logprobs
+    asked = Examination(state, session, [died], with_logprobs=with_logprobs, found=earlier if killer else Probing())
+    if killer:
+        probes = [each for each in _probes_for(state) if each.name in (earlier.untried or ())]
+        ask = partial(asked.ask_further, without=killer) if killer in FURTHER_PARTS else lambda: None
+        later = _Round(state, record, session, asked, earlier.api).run(probes, ask)
+        later = replace(later, pointless=(*earlier.pointless, *later.pointless))
     else:
-        may_be_the_logprobs = earlier.death and not any(answer.tokens for answer in earlier.answers)
-        with_logprobs = cell.may_ask_for_logprobs and not may_be_the_logprobs
-        asker = Asker(session, with_logprobs=with_logprobs)
-        probes = [each for each in probes_of(cell) if with_logprobs or not each.asks_for_logprobs]
-        answers: list[Answer] = []
-        later = _Round(state, record, session).run(
-            probes, asker, lambda: answers.extend(asker.ask_gently(shipped_prompts()))
-        )
+        probes = [each for each in _probes_for(state) if with_logprobs or not each.asks_for_logprobs]
+        later = _Round(state, record, session, asked).run(probes, asked.ask_gently)
         if died.load and cell.settings.probes.asks_questions and not (later.death or later.is_cut_short):
-            answers += _long_answers(asker, cell, died.load)
-        later = replace(later, answers=tuple(answers))
+            # These come last, since they are nearest to what may have killed it.
+            with suppress(EngineGone, OutOfTime):
+                asked.ask_long()
+                asked.ask_further(most_streams=1)
+    later = later.with_answers_of(asked.found_for(died.cell.id))
     if earlier.death:
         later = replace(later, death=earlier.death, second_death=later.death)
     return replace(later, is_resumed=True)
-
-
-def _long_answers(asker: Asker, cell: Cell, load: LoadResult) -> Iterator[Answer]:
-    """These come last, since a long prompt may be what killed it."""
-    with suppress(EngineGone, OutOfTime):
-        yield from asker.ask_long(shipped_prompts(), cell, load.sized_by)
 
 
 def _open_session(state: TrialState, cells: int = 1) -> Session:
@@ -108,34 +103,33 @@ def _open_session(state: TrialState, cells: int = 1) -> Session:
 class _Round:
     """The questions and then the probes, for as long as the engine and the time last."""
 
-    def __init__(self, state: TrialState, record: Record, session: Session, tried: Sequence[ProbeResult] = ()) -> None:
+    def __init__(
+        self, state: TrialState, record: Record, session: Session, asked: Examination, tried: Sequence[ProbeResult] = ()
+    ) -> None:
         self._state = state
         self._session = session
         self._sender = ProbeSender(session, state.cell.profile.metrics.path, record.capacity.context_tokens)
-        self._embeddings: list[Embedding] = []
+        self._asked = asked
         self._results = list(tried)
         self._running: str | None = None
         self._untried: list[ApiProbe] = []
         self._pointless: list[str] = []
 
-    def run(
-        self, probes: Sequence[ApiProbe], asker: Asker | None = None, ask: Callable[[], None] = lambda: None
-    ) -> Probing:
+    def run(self, probes: Sequence[ApiProbe], ask: Callable[[], None]) -> Probing:
         """All but the answers, which `ask` keeps as they come."""
         state, started = self._state, time.monotonic()
         self._untried = list(probes)
         death, is_cut_short = None, False
         with state.engine.memory.paused():
             try:
-                self._send(asker, ask)
+                self._send(ask)
             except OutOfTime:
                 is_cut_short = True
             except EngineGone as gone:
-                death = _death(state, self._running, str(gone))
+                death = _death(state, self._running or self._asked.running, str(gone))
             if not (death or is_cut_short) and (found := _logged(state).despite_answers()):
                 death = Death(self._running, f"it logged: {found.evidence}")
         return Probing(
-            embeddings=tuple(self._embeddings),
             api=tuple(self._results),
             death=death,
             is_cut_short=is_cut_short,
@@ -145,10 +139,9 @@ class _Round:
             common_fields=dict(self._session.common),
         )
 
-    def _send(self, asker: Asker | None, ask: Callable[[], None]) -> None:
-        if asker and self._state.cell.settings.probes.asks_questions:
+    def _send(self, ask: Callable[[], None]) -> None:
+        if self._state.cell.settings.probes.asks_questions:
             ask()
-            self._embeddings += asker.embed(shipped_prompts().embeddings)
             self._session.require_life()
         while self._untried:
             each = self._untried.pop(0)

@@ -17,6 +17,7 @@ _WHAT_RESPONSES_DID: dict[str, str] = {
     Fault.BAD_FINISH_REASON: "gave a wrong finish reason",
     Fault.NO_TERMINATOR: "lacked the closing event",
     Fault.EMPTY: "had no text",
+    Fault.BAD_RESULT: "had unusable vectors or scores",
     Fault.TOO_FEW_TOKENS: "stopped early",
     Fault.TOO_MANY_TOKENS: "ran past max_tokens",
     Fault.PROMPT_CUT: "had the prompt cut short",

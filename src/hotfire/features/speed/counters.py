@@ -43,6 +43,9 @@ def count_for_a_repeated_prompt(state: TrialState, record: Record) -> Record:
 def _has_the_counters_to_itself(state: TrialState) -> bool:
     """A server that was already running counts other clients too, and one with a timer counts late."""
     metrics = state.cell.profile.metrics
+    # Engines do not count the tokens of embeddings in any one way.
+    if state.client.pooled:
+        return False
     return state.cell.backend.can_be_started and metrics.has_counters and not metrics.refresh
 
 

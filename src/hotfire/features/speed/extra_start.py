@@ -29,11 +29,12 @@ class ExtraLoad(NamedTuple):
     number: int
     folder: Path
 
-    def trial(self, lap: int = 0) -> Trial:
+    def trial(self, lap: int = 0, *, is_probed: bool = False) -> Trial:
         """Each lap has other prompts, or the engine's cache would lighten it."""
         settings = self.cell.settings
         workload = replace(settings.workload, seed=settings.workload.seed + lap)
-        settings = replace(settings, workload=workload, probes=Probes(enabled=False), repeat=1)
+        probes = settings.probes if is_probed and settings.probes.asks_questions else Probes(enabled=False)
+        settings = replace(settings, workload=workload, probes=probes, repeat=1)
         return Trial(replace(self.cell, settings=settings), self.number)
 
 
@@ -60,7 +61,7 @@ def time_loads(loads: Sequence[ExtraLoad], context: RunContext, why: str, laps: 
 def _time_on_one_engine(loads: Sequence[ExtraLoad], laps: int, context: RunContext) -> dict[str, Relaunch]:
     running = ResultsFolder(loads[0].folder / "running")
     aside = dataclasses.replace(context, folder=running)
-    trials = [load.trial(lap) for lap in range(laps) for load in loads]
+    trials = [load.trial(lap, is_probed=context.repeats_baseline) for lap in range(laps) for load in loads]
     records = run_trials(trials, lambda: prepare_trial(trials[0], aside), aside)
     interruption.raise_if_requested()
     context.say(trials[0], Activity.IDLE)
@@ -71,7 +72,9 @@ def _time_on_one_engine(loads: Sequence[ExtraLoad], laps: int, context: RunConte
         folder, last = ResultsFolder(load.folder), own[-1]
         log = last.log and folder.take_log(load.trial(), running.path / last.log, is_final=True)
         folder.write(replace(last, run=context.run, log=log), context.redactor)
-        timed[load.cell.id] = _of_all_laps([_summary(record) for record in own])
+        timed[load.cell.id] = replace(
+            _of_all_laps([_summary(record) for record in own]), answers=last.probing.answers if last.probing else ()
+        )
     shutil.rmtree(running.path, ignore_errors=True)
     return timed
 

@@ -117,7 +117,8 @@ class SpeedPlanner:
         loads = [ExtraLoad(each.cell, 1, folder.speed_path(each.cell) / "second-start") for each in baselines]
         why = f"to be timed after {trials[0].cell.version} as well as before it"
         # It is compared with first starts, so like those it gets no warm-up.
-        context = dataclasses.replace(self._context, gpu_uuids=_gpu_uuids(self._record(baselines[0])))
+        gpu_uuids = _gpu_uuids(self._record(baselines[0]))
+        context = dataclasses.replace(self._context, gpu_uuids=gpu_uuids, repeats_baseline=True)
         timed = time_loads(loads, context, why)
         for baseline in baselines:
             self._context.store(replace(self._record(baseline), second_start=timed[baseline.cell.id]))

@@ -48,7 +48,8 @@ def describe_failure(record: Record) -> str:
         problem = next(
             (probe.problem for probe in (record.startup, record.after_load) if probe and probe.problem), None
         )
-        return f"{record.cell.title} answers, but does not generate: {problem}"
+        what = {"embeddings": "embed", "rerank": "rerank"}.get(record.pooled or "", "generate")
+        return f"{record.cell.title} answers, but does not {what}: {problem}"
     details = []
     if failure.requested_bytes:
         free = f" with {format_size(failure.free_bytes)} free" if failure.free_bytes is not None else ""

@@ -17,7 +17,8 @@ from hotfire.records.record import Capacity, Record
 def await_ready(state: TrialState, record: Record) -> Record:
     engine, path = state.engine, state.prepared.weights.path
     weights = Path(path) if path else None
-    probe, client = Startup(state.cell, engine, weights, on_pause=lambda: _show_latest_line(state)).wait()
+    startup = Startup(state.cell, engine, weights, on_pause=lambda: _show_latest_line(state))
+    probe, client = startup.wait(state.baseline)
     if client is None:
         return replace(record, startup=probe)
     if thief := engine.handle.port_thief():
@@ -33,11 +34,15 @@ def await_ready(state: TrialState, record: Record) -> Record:
     version = control.engine_version(engine.target, route) if route else None
     model = client.common_fields().get("model", state.cell.model)
     context_tokens = control.context_tokens(engine.target, state.cell.profile.context.routes, model)
+    context_tokens = context_tokens or _logged_context(state)
+    if client.pooled and probe.generated:
+        context_tokens = client.find_limit(context_tokens)
     return replace(
         record,
         startup=probe,
         startup_s=startup_s,
-        capacity=Capacity(context_tokens=context_tokens or _logged_context(state)),
+        pooled=client.pooled,
+        capacity=Capacity(context_tokens=context_tokens),
         environment=replace(record.environment, engine_version=version),
     )
 

@@ -1,22 +1,22 @@
 """Decides whether a version's greedy answers agree with its baseline's, and says how they do not."""
 
-import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hotfire.common.chance import binomial_tail
-from hotfire.common.text import counted
+from hotfire.common.text import counted, excerpt
+from hotfire.features.probes.answers.noise import LEAST_DRIFT_LIMIT, Noise, mean_drift, noise_of
 from hotfire.features.probes.answers.pairs import AnswerPair, compare, shortfall, spelt_apart
 from hotfire.records.probes import Answer, AskMode
+from hotfire.records.record import Record
 
-# Between what healthy changes and faults give: docs/performance.md has the figures.
-LEAST_DRIFT_LIMIT = 0.2
-_NOISE_FACTOR = 2.5
 # Past this limit, faults hide in the baseline's own noise.
 _USELESS_DRIFT_LIMIT = 1.5
 # As multiples of the limit: the drift that fails one answer alone, and a margin that is no near tie.
 _LONE_DRIFT, _WIDE_MARGIN = 5, 5
+# Among hundreds of tokens, a few of a mixture of experts move far.
+_WIDE_MARGIN_IF_LENGTHY = 12
 _CLEAR_SHORTFALL = 0.05
 _FEWEST_PAIRS = 3
 _UNLIKELY = 0.001
@@ -24,11 +24,15 @@ _UNLIKELY = 0.001
 _AT_ONCE_CHARACTERS = 8
 _AT_ONCE_SHARE, _PARTING_SHARE, _PARTING_SHARE_IF_EXACT = 0.15, 0.5, 0.3
 
+_FIRST_MODES = (AskMode.ALONE, AskMode.WARM, AskMode.CROWD, AskMode.LONG)
 _HOW = {
     AskMode.ALONE: "when asked alone",
     AskMode.WARM: "from a warm cache",
     AskMode.CROWD: "among other streams",
     AskMode.LONG: "behind a long prompt",
+    AskMode.IMAGE: "when asked about an image",
+    AskMode.LENGTHY: "in long answers",
+    AskMode.UNTHINKING: "with thinking off",
 }
 
 
@@ -49,11 +53,18 @@ class Agreement:
 
 
 def judge_answers(candidate: Sequence[Answer], baseline: Sequence[Answer], drift_limit: float | None) -> Agreement:
-    return _AnswerComparison(candidate, baseline, drift_limit).conclude()
+    """With the noise that these answers of the baseline's show."""
+    return judge_within(Noise(baseline, drift_limit), candidate, baseline)
 
 
-def _mean_drift(pairs: Iterable[AnswerPair]) -> float:
-    return statistics.fmean([pair.drift for pair in pairs if pair.drift is not None] or [0.0])
+def agreement_of(record: Record, baseline: Record) -> Agreement:
+    """With all that the baseline's record shows of its noise."""
+    now, before = (each.probing.answers if each.probing else () for each in (record, baseline))
+    return judge_within(noise_of(baseline, record.cell.limits.answer_drift), now, before)
+
+
+def judge_within(noise: Noise, candidate: Sequence[Answer], baseline: Sequence[Answer]) -> Agreement:
+    return _AnswerComparison(candidate, baseline, noise).conclude()
 
 
 def _share(pairs: Sequence[AnswerPair], has: Callable[[AnswerPair], bool], at_least: float) -> float:
@@ -65,7 +76,7 @@ def _each_prompt_once(pairs: Iterable[AnswerPair]) -> list[AnswerPair]:
 
 
 class _AnswerComparison:
-    def __init__(self, candidate: Sequence[Answer], baseline: Sequence[Answer], drift_limit: float | None) -> None:
+    def __init__(self, candidate: Sequence[Answer], baseline: Sequence[Answer], noise: Noise) -> None:
         known: dict[str, list[Answer]] = {}
         for answer in (answer for answer in baseline if not answer.problem):
             known.setdefault(answer.asked, []).append(answer)
@@ -78,8 +89,10 @@ class _AnswerComparison:
             for each in asked
             if not each.problem
         ]
-        self._own = [compare(*answers[:2]) for answers in known.values() if answers[1:]]
-        self._given_limit = drift_limit
+        self._own, self._limit, self._given_limit = noise.pairs, noise.limit, noise.given_limit
+        self._is_of_first_modes = all(answer.mode in _FIRST_MODES for answer in candidate)
+        # Healthy answers that are this long mostly part somewhere.
+        self._are_lengthy = any(answer.mode in (AskMode.LENGTHY, AskMode.IMAGE) for answer in candidate)
         with_logprobs = sum(pair.drift is not None for pair in self._pairs)
         self._by_text = [pair for pair in self._pairs if pair.drift is None]
         self._has_logprobs = with_logprobs >= _FEWEST_PAIRS
@@ -87,16 +100,6 @@ class _AnswerComparison:
     @staticmethod
     def _distance(pair: AnswerPair) -> tuple[bool, float]:
         return pair.common_characters is not None, pair.drift or -(pair.common_characters or 0)
-
-    def _limit(self, mode: AskMode) -> float:
-        """The drift that is too much: a multiple of the baseline's own between two modes, above a floor."""
-        if self._given_limit is not None:
-            return self._given_limit
-        groups = (
-            [pair for pair in self._own if pair.baseline.mode is first] for first in (AskMode.ALONE, AskMode.CROWD)
-        )
-        noises = [_mean_drift(group) for group in groups if group] or [0.0]
-        return max(LEAST_DRIFT_LIMIT, _NOISE_FACTOR * (max if mode in (AskMode.WARM, AskMode.CROWD) else min)(noises))
 
     def conclude(self) -> Agreement:
         finders = (
@@ -108,13 +111,13 @@ class _AnswerComparison:
             self._parted_early,
         )
         difference = next((finding for find in finders if (finding := find())), None)
-        if difference and (why := self._changed_prompts()):
+        if difference and self._is_of_first_modes and (why := self._changed_prompts()):
             difference = Disagreement(f"{why}, and {difference.what}", difference.pairs)
         is_too_noisy = self._given_limit is None and self._limit(AskMode.ALONE) > _USELESS_DRIFT_LIMIT
         is_too_noisy |= not self._has_logprobs and _share(self._own, _parts_at_once, 0) > 0.5
         # Close agreement says something however noisy the baseline is.
         alone = [pair for pair in self._pairs if pair.candidate.mode is AskMode.ALONE]
-        is_too_noisy &= _mean_drift(alone) > LEAST_DRIFT_LIMIT or _share(alone, _parts_at_once, 0) > _AT_ONCE_SHARE
+        is_too_noisy &= mean_drift(alone) > LEAST_DRIFT_LIMIT or _share(alone, _parts_at_once, 0) > _AT_ONCE_SHARE
         return Agreement(len(self._pairs) + len(self._refused), difference, tuple(self._caveats()), is_too_noisy)
 
     def _caveats(self) -> Iterator[str]:
@@ -131,6 +134,9 @@ class _AnswerComparison:
     def _where(self, pairs: Sequence[AnswerPair]) -> str:
         """The modes that these came from, as the end of a sentence."""
         modes = [mode for mode in AskMode if any(pair.candidate.mode is mode for pair in pairs)]
+        if modes[0] not in _FIRST_MODES:
+            about = pairs[0].candidate.about
+            return f"through the adapter {excerpt(about, 80)}" if modes[0] is AskMode.ADAPTER else _HOW[modes[0]]
         if len(modes) == len({pair.candidate.mode for pair in (*self._pairs, *self._refused)}):
             return "however it is asked"
         *first, last = (_HOW[mode] for mode in modes)
@@ -145,22 +151,20 @@ class _AnswerComparison:
 
     def _drifted(self) -> Disagreement | None:
         measured = [pair for pair in self._pairs if pair.drift is not None]
-        drifted = [
-            pair for mode, own in self._by_mode(measured) if _mean_drift(own) > self._limit(mode) for pair in own
-        ]
+        drifted = [pair for mode, own in self._by_mode(measured) if mean_drift(own) > self._limit(mode) for pair in own]
         # A fault of one route, or of one script, is lost in the mean of a mode.
         for is_chat in () if drifted else (True, False):
             own = [pair for pair in measured if pair.candidate.is_chat is is_chat]
-            if len(own) >= 2 * _FEWEST_PAIRS and _mean_drift(own) > max(map(self._limit, AskMode)):
+            if len(own) >= 2 * _FEWEST_PAIRS and mean_drift(own) > max(map(self._limit, AskMode)):
                 drifted += own
         drifted = drifted or [
-            pair for pair in measured if _mean_drift([pair]) > _LONE_DRIFT * self._limit(pair.candidate.mode)
+            pair for pair in measured if mean_drift([pair]) > _LONE_DRIFT * self._limit(pair.candidate.mode)
         ]
         if not drifted:
             return None
-        clearest = sorted(drifted, key=lambda pair: (pair.parting is None, -_mean_drift([pair])))
+        clearest = sorted(drifted, key=lambda pair: (pair.parting is None, -mean_drift([pair])))
         limit = min(self._limit(pair.candidate.mode) for pair in drifted)
-        what = f"its logprobs move by {_mean_drift(drifted):.2f} {self._where(drifted)}, where {limit:.2f} is allowed"
+        what = f"its logprobs move by {mean_drift(drifted):.2f} {self._where(drifted)}, where {limit:.2f} is allowed"
         return Disagreement(what, clearest)
 
     def _sampled(self) -> Disagreement | None:
@@ -183,12 +187,14 @@ class _AnswerComparison:
         return None
 
     def _parted_widely(self) -> Disagreement | None:
+        margin, share = (_WIDE_MARGIN_IF_LENGTHY, 0.002) if self._are_lengthy else (_WIDE_MARGIN, 0.01)
+
         def is_wide(pair: AnswerPair) -> bool:
-            return pair.margin > _WIDE_MARGIN * self._limit(pair.candidate.mode)
+            return pair.margin > margin * self._limit(pair.candidate.mode)
 
         # Behind a sampler that both have, a near tie is not one in the logprobs.
         has_sampler = any(shortfall(token) > _CLEAR_SHORTFALL for pair in self._pairs for token in pair.baseline.tokens)
-        if not (wide := self._beyond_chance(self._pairs, is_wide, 0.2 if has_sampler else 0.01)):
+        if not (wide := self._beyond_chance(self._pairs, is_wide, 0.2 if has_sampler else share)):
             return None
         why = "; a sampler default may have changed" if has_sampler else ""
         what = f"{counted(len(wide), 'answer')} part where the choice was no near tie, {self._where(wide)}{why}"
@@ -213,7 +219,7 @@ class _AnswerComparison:
         # Where every other mode gives the very same text, there is little noise to allow for.
         is_exact_elsewhere = len({pair.candidate.mode for pair in pairs if _parts(pair)}) == 1
         share = _PARTING_SHARE_IF_EXACT if is_exact_elsewhere else _PARTING_SHARE
-        if not is_meant_to_move and (parted := self._beyond_chance(pairs, _parts, share)):
+        if not (is_meant_to_move or self._are_lengthy) and (parted := self._beyond_chance(pairs, _parts, share)):
             return Disagreement(f"{counted(len(parted), 'answer')} differ, {self._where(parted)}", parted)
         return None
 

@@ -1,4 +1,4 @@
-"""Compares what needs no logprobs: how many responses are degenerate, and the embeddings."""
+"""Compares what needs no logprobs: how many responses are degenerate."""
 
 import math
 from collections import Counter
@@ -10,12 +10,11 @@ from hotfire.common.text import excerpt
 from hotfire.load.degeneracy import degeneracy_of
 from hotfire.matrix.model import BUILTIN_MODELS
 from hotfire.records.load import Degeneracy, LoadResult
-from hotfire.records.probes import Answer, AskMode, Embedding
+from hotfire.records.probes import Answer, AskMode
 from hotfire.records.record import Record
 
 _UNLIKELY = 0.001
 _LEAST_RISE = 0.2
-_LEAST_COSINE = 0.98
 _NEARLY_ALL = 0.8
 _FEWEST_FOR_NONSENSE = 5
 _NONSENSE = (Degeneracy.LOOP, Degeneracy.BROKEN_UTF8, Degeneracy.ENDS_AT_ONCE)
@@ -97,25 +96,3 @@ def nonsense_in(record: Record, *, only_wordless: bool = False) -> str | None:
 
 def _are_nearly_all(count: int, of: int) -> bool:
     return count >= max(_FEWEST_FOR_NONSENSE, _NEARLY_ALL * of)
-
-
-def moved_embeddings(now: Sequence[Embedding], before: Sequence[Embedding]) -> str | None:
-    """A sentence, if any vector has turned away from the baseline's."""
-    known = {embedding.input: embedding for embedding in now}
-    if lost := [old.input for old in before if now and old.input not in known]:
-        return f'it gives no embedding for "{lost[0]}"'
-    pairs = [(old, known[old.input]) for old in before if old.input in known]
-    if resized := next(((old, new) for old, new in pairs if old.dimensions != new.dimensions), None):
-        return f"its embeddings have {resized[1].dimensions} dimensions, and had {resized[0].dimensions}"
-    moved = sorted((cosine, old.input) for old, new in pairs if (cosine := _cosine(old, new)) < _LEAST_COSINE)
-    if not moved:
-        return None
-    cosine, text = moved[0]
-    example = f'that of "{text}" has a cosine of {cosine:.2f} to the one before'
-    return f"{len(moved)} of {len(pairs)} embeddings have changed: {example}"
-
-
-def _cosine(one: Embedding, other: Embedding) -> float:
-    lengths = math.hypot(*one.vector) * math.hypot(*other.vector)
-    dot = sum(a * b for a, b in zip(one.vector, other.vector, strict=True))
-    return dot / lengths if lengths else float(one.vector == other.vector)

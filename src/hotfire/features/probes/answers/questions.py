@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from hotfire.common.files import fingerprint
 from hotfire.common.typed_yaml.read import read_table
 from hotfire.features.probes.api.catalog import CHAT, COMPLETIONS, prompt_field
 from hotfire.load.prompt_file import traffic_of, with_its_endpoint
@@ -32,7 +33,9 @@ class Prompts(msgspec.Struct):
     alone: dict[str, str | list[str] | _Chat]
     crowd: dict[str, str | list[str] | _Chat]
     long: dict[str, tuple[str, str]]
+    lengthy: dict[str, str | list[str] | _Chat]
     embeddings: list[str]
+    rankings: dict[str, list[str]]
 
 
 class Question(NamedTuple):
@@ -40,6 +43,18 @@ class Question(NamedTuple):
     path: str
     # The request's `messages` or `prompt`.
     fields: dict[str, Any]
+    tokens: int = ANSWER_TOKENS
+    # The group that it is judged in.
+    about: str = ""
+    # Fields that choose an adapter. They are no part of the prompt, since its number may change between versions.
+    choice: Mapping[str, Any] = {}
+    # For a task with a known answer, the expectation that a right one meets.
+    expect: dict[str, Any] | None = None
+
+    @property
+    def id(self) -> str:
+        """Only answers with the same one are compared."""
+        return fingerprint(self.fields, self.tokens, *filter(None, [self.about]))
 
     @property
     def text(self) -> str:
@@ -47,8 +62,14 @@ class Question(NamedTuple):
 
     def body(self, common: Mapping[str, Any], *, with_logprobs: bool) -> dict[str, Any]:
         logprobs = {"logprobs": True, "top_logprobs": 5} if self.path == CHAT else {"logprobs": 5}
-        greedy = {"temperature": 0, "max_tokens": ANSWER_TOKENS}
-        return {**common, **greedy, **(logprobs if with_logprobs else {}), **self.fields}
+        greedy = {"temperature": 0, "max_tokens": self.tokens}
+        return {
+            **common,
+            **greedy,
+            **(logprobs if with_logprobs and not self.expect else {}),
+            **self.choice,
+            **self.fields,
+        }
 
 
 @functools.cache

@@ -40,6 +40,13 @@ long:
   sequel: [This is the first chapter., "The second chapter begins like this:"]
   title: [A tale from Norway follows., "Suggest a title for the tale, and say why."]
 
+# Answered at length. Half of them leave a model little choice, so that healthy versions agree for long.
+lengthy:
+  count: "The numbers from 1 to 200:\n1, 2, 3, 4, 5, 6, 7, 8,"
+  table: ["Write out the 3 times table from 3 x 1 to 3 x 50, one line each."]
+  voyage: [Write a long story about a girl who sails around the world.]
+  stack: "# A stack, with push, pop, peek, size, clear and tests for each\nclass Stack:\n    def"
+
 embeddings:
   - the quick train left the station
   - THE QUICK TRAIN LEFT THE STATION
@@ -49,3 +56,28 @@ embeddings:
   - 今天的天气很好
   - "def add(a, b): return a + b"
   - "12,345.67"
+  - How do I renew a passport that has expired?
+  - Photosynthesis turns light, water and carbon dioxide into sugar and oxygen.
+  - Вчера вечером мы долго гуляли по набережной.
+  - "a"
+
+# Each query with documents that fit it more and less well.
+rankings:
+  How long should I boil an egg?:
+    - Hens lay fewer eggs in winter.
+    - Boil an egg for six minutes if you like it soft, and for ten if you like it hard.
+    - The night train leaves at ten.
+    - Water boils at a lower temperature in the mountains.
+    - To fry an egg, first heat a little butter in a pan.
+  Which river flows through Vienna?:
+    - Vienna is known for its coffee houses.
+    - Die Donau fließt durch Wien.
+    - A river carries sand down to the sea.
+    - The Danube flows through Vienna on its way to the Black Sea.
+    - "SELECT name FROM cities ORDER BY size;"
+  python sort a list in reverse:
+    - The python is a large snake that lives in Africa and Asia.
+    - Make a list before you go shopping.
+    - "Use sorted(items, reverse=True), or items.sort(reverse=True) to sort in place."
+    - To reverse a car, look over your shoulder.
+    - A Python list keeps its items in order.

@@ -186,6 +186,11 @@
 # The official client asks for this form.
 - {name: embeddings_base64, path: /v1/embeddings, body: {input: one, encoding_format: base64}, expect: {has: ["data[].embedding"]}}
 
+# Only a server that does not generate gets these.
+- {name: rerank, path: /v1/rerank, body: &ranked {query: one, documents: [one, two, three]}, expect: {has: &scored ["results[].index", "results[].relevance_score"]}}
+- {name: rerank_top_n, path: /v1/rerank, builds_on: rerank, body: {<<: *ranked, top_n: 2}, expect: {items: 2, has: *scored}}
+- {name: score, path: /v1/score, body: {text_1: one, text_2: [one, two]}, expect: {items: 2, has: ["data[].score"]}}
+
 - {name: unknown_model, prompts: Say hello., body: {model: no-such-model}, expect: {refused: true}}
 - {name: no_messages, body: {messages: null}, expect: {refused: true}}
 - {name: wrong_type, body: {messages: 7}, expect: {refused: true}}

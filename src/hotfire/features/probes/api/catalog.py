@@ -21,6 +21,7 @@ from hotfire.matrix.cell import Cell
 from hotfire.records.probes import ProbeResult
 
 CHAT, COMPLETIONS, EMBEDDINGS = "/v1/chat/completions", "/v1/completions", "/v1/embeddings"
+_RANKING_PATHS = ("/v1/rerank", "/v1/score")
 _SHIPPED = Path(__file__).with_name("api.yaml")
 _MOST_PROBES = 200
 _USUAL_TOKENS = 8
@@ -118,6 +119,15 @@ def probes_of(cell: Cell) -> list[ApiProbe]:
             if probes.setdefault(probe.name, probe) is not probe and path != _SHIPPED:
                 raise UserError(f"{path}: the probe {probe.name!r} is there twice; rename one")
     return [probe for probe in probes.values() if probe.name not in settings.skip and _is_safe_for(cell, probe)]
+
+
+def suits(probe: ApiProbe, pooled: str | None) -> bool:
+    """Whether a server of this kind is sent it. The user's own go to any."""
+    if shipped_probes().get(probe.name) != probe:
+        return True
+    if probe.path in _RANKING_PATHS:
+        return pooled is not None
+    return not (pooled and probe.generates) and not (pooled == "rerank" and probe.path == EMBEDDINGS)
 
 
 def _is_safe_for(cell: Cell, probe: ApiProbe) -> bool:

@@ -52,7 +52,7 @@ def probe_outcomes(now: Probing, before: Probing, accepted: Collection[str]) -> 
 def _names_in(*probings: Probing) -> Iterator[str]:
     for probing in probings:
         yield from (result.name for result in probing.api)
-        yield from filter(None, probing.deaths)
+        yield from (name for name in probing.deaths if name and name not in probing.deaths_in_answers)
         yield from probing.untried or ()
         yield from probing.pointless
 

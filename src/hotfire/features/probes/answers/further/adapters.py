@@ -1,0 +1,93 @@
+"""The same questions through each LoRA adapter, and without any."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from hotfire.common.text import excerpt
+from hotfire.features.probes.answers.further.part import Adapter, Loss, Round, Rounds, Subject, disagreement, in_mode
+from hotfire.features.probes.answers.noise import Noise, mean_drift
+from hotfire.features.probes.answers.pairs import AnswerPair, compare
+from hotfire.features.probes.answers.questions import Question, short_questions
+from hotfire.matrix.cell import Cell
+from hotfire.matrix.command import GivenFlags
+from hotfire.records.probes import Answer, AskMode, Further
+
+_QUESTIONS = 6
+_BASE = "(the base model)"
+# The drift from the base model that shows an adapter at work: at least this, and this multiple of the noise.
+_LEAST_EFFECT, _NOISE_FACTOR = 0.05, 3
+_LOST_SHARE = 1 / 3
+
+
+def adapters_of(cell: Cell, model: str, listed: Any, loaded: Any) -> list[Adapter]:
+    """From the JSON of /v1/models, that of llama.cpp's /lora-adapters, and the engine's flags."""
+    entries = _objects(listed.get("data") if isinstance(listed, dict) else None)
+    bases = {str(entry.get("id")): entry["parent"] for entry in entries if entry.get("parent")}
+    if cell.profile.lists_adapters:
+        bases |= {str(entry.get("id")): entries[0].get("id") for entry in entries[1:]}
+    if named := cell.profile.adapters_flag and GivenFlags(cell).get(cell.profile.adapters_flag):
+        bases |= {each.partition("=")[0].partition("@")[0].strip(): cell.profile.model_id for each in named.split(",")}
+    # A parent may be a path, which is no name for a request.
+    adapters = [
+        Adapter(name, {"model": name}, {"model": base} if model in bases else {}) for name, base in bases.items()
+    ]
+    for entry in _objects(loaded):
+        name = PurePosixPath(str(entry.get("path"))).name
+        name = f"{name} ({entry.get('id')})" if any(each.name == name for each in adapters) else name
+        with_it, without = ({"lora": [{"id": entry.get("id"), "scale": scale}]} for scale in (1, 0))
+        adapters.append(Adapter(name, with_it, without))
+    return sorted(adapters, key=lambda adapter: adapter.name)
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def rounds(subject: Subject) -> Rounds:
+    answered = {answer.question for answer in subject.answers if not answer.problem}
+    questions = (each for each in short_questions(subject.prompts.alone) if each.name in answered)
+    asked = list(itertools.islice(questions, _QUESTIONS))
+
+    def through(name: str, choice: Mapping[str, Any]) -> list[Question]:
+        return [each._replace(name=f"{each.name} through {name}", about=name, choice=choice) for each in asked]
+
+    for number, adapter in enumerate(subject.adapters):
+        if number == 0:
+            # First, so that a prefix cache which mixes them up has the base model's to hand.
+            yield Round(through(_BASE, adapter.base), AskMode.ADAPTER, is_needed=True)
+        yield Round(through(adapter.name, adapter.choice), AskMode.ADAPTER, is_needed=number == 0)
+
+
+def judge(now: Further, before: Further, noise: Noise) -> Loss | None:
+    if lost := [name for name in before.adapters if name not in now.adapters]:
+        return Loss(f"it no longer lists the adapter {excerpt(', '.join(lost), 200)}")
+    return next(filter(None, (_of_adapter(name, now.answers, before.answers, noise) for name in before.adapters)), None)
+
+
+def _of_adapter(name: str, now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:
+    own, earlier = (in_mode(answers, AskMode.ADAPTER, name) for answers in (now, before))
+    if _has_lost_its_effect(list(_against_base(name, now)), list(_against_base(name, before)), noise):
+        pairs = [compare(old, new) for old in earlier for new in own if old.asked == new.asked]
+        clearest = sorted(pairs, key=lambda pair: (pair.common_characters is None, -(pair.drift or 0)))
+        return Loss(f"the adapter {excerpt(name, 80)} now answers as the base model does", clearest)
+    return disagreement(noise, own, earlier)
+
+
+def _against_base(name: str, answers: Sequence[Answer]) -> Iterator[AnswerPair]:
+    base = {answer.prompt: answer for answer in in_mode(answers, AskMode.ADAPTER, _BASE) if not answer.problem}
+    for answer in in_mode(answers, AskMode.ADAPTER, name):
+        if answer.prompt in base and not answer.problem:
+            yield compare(base[answer.prompt], answer)
+
+
+def _has_lost_its_effect(now: Sequence[AnswerPair], before: Sequence[AnswerPair], noise: Noise) -> bool:
+    """This finds an adapter too mild for its loss to pass the limit on drift."""
+    if min(len(now), len(before)) < _QUESTIONS - 1:
+        return False
+    if all(any(pair.drift is not None for pair in pairs) for pairs in (now, before)):
+        effect = mean_drift(before)
+        return effect > max(_LEAST_EFFECT, _NOISE_FACTOR * noise.rounding) and mean_drift(now) < _LOST_SHARE * effect
+    parted_now, parted_before = (sum(pair.common_characters is not None for pair in pairs) for pairs in (now, before))
+    return parted_before >= _QUESTIONS - 1 and not parted_now
