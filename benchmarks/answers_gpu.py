@@ -5,7 +5,8 @@ Usage: python -m benchmarks.answers_gpu MODEL_FOLDER [RUNS], with a Python that 
 
 import sys
 
-from benchmarks.answers import compare_all
+from benchmarks.asked import Table, compare_all
+from hotfire.matrix.settings import LENGTHY, TASKS
 from tests.project import ENGINE
 
 HEALTHY = {
@@ -29,7 +30,7 @@ FAULTS = {
 def main(folder, runs=10):
     engine = [sys.executable, ENGINE.with_name("torch_engine.py"), "--model", folder, "--slots", "4"]
     commands = {name: [*engine, *flags.split()] for name, flags in {"baseline": "", **HEALTHY, **FAULTS}.items()}
-    compare_all(commands, int(runs), len(commands))
+    compare_all(Table(commands, int(runs), (LENGTHY, TASKS), 10), len(commands))
 
 
 if __name__ == "__main__":

@@ -89,7 +89,9 @@ def probings(command, table, baselines=None):
             script = Script(Board(Path(folder)), "", baselines[run].further.script if baselines else {})
             adapters = adapters_of(CELL, "smol", None, control.call(target, "/lora-adapters").json())
             agreeing = (script.agree, script.agreed_so_far)
-            subject = Subject(prompts, answers, adapters, CONTEXT_TOKENS, TokenRule(), *agreeing, not baselines, run)
+            subject = Subject(
+                prompts, answers, adapters, CONTEXT_TOKENS, TokenRule(), *agreeing, not baselines, seed=run
+            )
             pace = Pace(STREAMS, asker.token_s, 2 / asker.token_s, table.budget_s, table.budget_s)
             interview = Interview(asker, subject, pace, lambda part: None)
             interview.run([part for part in FURTHER_PARTS if part not in table.parts])

@@ -53,7 +53,8 @@ def hold_to_living(cell: Cell, now: Probing, baseline: Record | None, warn: Warn
         elif part in before:
             warn(f"{prompts} killed both versions: {death.evidence}")
         else:
-            raise Failed(part or "death", f"{cell.title} failed on {prompts}: {death.evidence}")
+            fix = f". To leave them out, set probes.skip: [{part}]" if part else ""
+            raise Failed("death", f"{cell.title} failed on {prompts}: {death.evidence}{fix}")
 
 
 def compare(cell: Cell, record: Record, baseline: Record, warn: Warn) -> None:

@@ -5,21 +5,22 @@ if it is "unsteady", anew each time that a prompt is asked.
 """
 
 import argparse
-import base64
 import functools
 import json
 import math
 import random
-import struct
 import threading
 import time
+import zlib
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 if __package__:
-    from . import other_apis
+    from . import other_apis, pooling, skills
 else:
     import other_apis
+    import pooling
+    import skills
 
 WORDS = [f" {start}{end}" for start in "bcdfghklmn" for end in ("ar", "en", "it", "ou", "yx")]
 
@@ -39,9 +40,11 @@ class Refusal(Exception):
 
 
 @functools.cache
-def odds(context, noise, unsteadiness):
+def odds(context, noise, unsteadiness, tilt):
     rng, kernel = random.Random(context), random.Random(f"{noise}{context}{unsteadiness}")
     logits = {word: rng.gauss(0, 2.5) + kernel.gauss(0, noise) for word in WORDS}
+    if tilt:
+        logits = {word: logit + rng.gauss(0, tilt) for word, logit in logits.items()}
     total = math.log(sum(map(math.exp, logits.values())))
     return {word: logit - total for word, logit in sorted(logits.items(), key=lambda item: -item[1])}
 
@@ -78,8 +81,11 @@ class Talker:
             limit = body.get("max_completion_tokens") or limit
         rng = random.Random(None if self.has("ignores the seed") or "seed" not in body else f"{body['seed']}/{number}")
         ask = self.asked[prompt]
+        if is_probe and (limit or 0) > 48 and not self.has("long-winded"):
+            limit = 20
         for place in range(limit or 100):
-            top = odds(context, self.options.noise, self.has("unsteady") and (ask, self.options.salt))
+            context += "?" * (place == 40 and self.has("garbled from token 40"))
+            top = odds(context, self.options.noise, self.unsteadiness(ask), self.tilt_for(body))
             word = next(iter(top))
             if self.has("penalty"):
                 penalised = {word: value - 3 * (word in context[len(prompt) :]) for word, value in top.items()}
@@ -98,6 +104,31 @@ class Talker:
                 return
             context += word
             yield word, top
+
+    def unsteadiness(self, ask):
+        if self.has("noisy in each launch"):
+            return self.process.pid
+        return self.has("unsteady") and (ask, self.options.salt)
+
+    def tilt_for(self, body):
+        if body.get("model") != "tuned" or self.has("ignores its adapter"):
+            return 0
+        return 2 if self.has("another adapter") else 0.15
+
+    def text_of(self, part):
+        if part["type"] == "text":
+            return part["text"]
+        if self.has("dies of an image"):
+            self.process.exit(1)
+        if self.has("drops images"):
+            return ""
+        if not self.has("sees"):
+            raise Refusal(400, "this model takes no images")
+        return f"{zlib.crc32(part['image_url']['url'].encode()) + self.has('sees wrongly')} " * 32
+
+    def is_reasoning(self, body):
+        is_off = body.get("chat_template_kwargs", {}).get("enable_thinking") is False
+        return self.has("reasons") and "messages" in body and (self.has("ignores the switch") or not is_off)
 
     def calls_for(self, prompt, body):
         if not body.get("tools") or body.get("tool_choice") == "none" or body["messages"][-1]["role"] == "tool":
@@ -121,6 +152,8 @@ class Talker:
         if "to" in fields:
             trips = [{"to": place, "people": 2} for place in self.arguments_for(prompt, fields["to"])]
             return [trip | {"to": json.dumps(trip["to"])} for trip in trips] if self.has("flat arguments") else trips
+        if "item" in fields:
+            return [skills.order_in(prompt, self.has)]
         if not fields:
             return [{}]
         known = fields["city"]["enum"]
@@ -147,7 +180,7 @@ class Talker:
         if not isinstance(body.get("messages"), list):
             raise Refusal(422 if self.has("422") else 400, "messages must be a list")
         contents = (message["content"] or "" for message in body["messages"])
-        texts = [each if isinstance(each, str) else "".join(part["text"] for part in each) for each in contents]
+        texts = [each if isinstance(each, str) else "".join(map(self.text_of, each)) for each in contents]
         return "system: be good " * self.has("another template") + "\n".join(texts)
 
     def choice_for(self, body, prompt, number, is_probe):
@@ -163,7 +196,15 @@ class Talker:
             if self.has("no spaces")
             else text
         )
+        if solved := skills.solve(prompt, self.has):
+            text, finish = solved, "stop"
         message = {"role": "assistant", "content": text}
+        if self.is_reasoning(body):
+            has_room = body.get("max_tokens", 256) >= 256
+            message |= {"reasoning_content": " hm" if has_room else text, "content": text if has_room else None}
+            finish = "stop" if has_room else "length"
+        elif self.has("garbled without thinking") and "messages" in body:
+            message["content"] = text[::-1]
         if self.has("thinks"):
             thought = {"reasoning" if self.has("renames reasoning") else "reasoning_content": " hm"}
             message |= thought | ({"content": None} if self.has("never answers") and is_probe else {})
@@ -210,15 +251,6 @@ class Talker:
             yield {"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]}
             yield from ({"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in pieces)
 
-    def embedding_of(self, text, body):
-        rng = random.Random("unknown" if self.has("loses upper case") and text.isupper() else text)
-        vector = [rng.gauss(0, 1) + random.gauss(0, min(self.options.noise, 0.05)) for _ in range(384)]
-        return (
-            base64.b64encode(struct.pack("384f", *vector)).decode()
-            if body.get("encoding_format") == "base64"
-            else vector
-        )
-
     def refuse_or_die(self, probe, body):
         """The faults that depend on what has been asked so far."""
         is_load = probe is None and body.get("max_tokens", 0) > 4
@@ -257,6 +289,7 @@ class Handler(BaseHTTPRequestHandler):
         metrics = "requests_total 1\n" + "queue_size 0\n" * (not talker.has("loses a metric"))
         models = {"object": "list", "data": [{"id": "toy", "object": "model", "created": 1, "owned_by": "us"}]}
         models["data"][0] |= {"max_model_len": talker.options.context} if talker.options.context else {}
+        models["data"] += [{"id": "tuned", "object": "model", "parent": "toy"}] * talker.has("an adapter")
         self.answer(200, metrics if self.path == "/metrics" else models)
 
     def do_POST(self):
@@ -279,12 +312,20 @@ class Handler(BaseHTTPRequestHandler):
             ):
                 talker.seen.add(probe)
                 raise Refusal(500, "it went wrong")
-            if body["model"] != "toy":
+            if body["model"] not in ("toy", *["tuned"] * talker.has("an adapter")):
                 raise Refusal(404, "no such model")
             if self.path in other_apis.ROUTES:
                 self.answer_in_another_api(body)
-            elif self.path == "/v1/embeddings":
-                self.embed(body)
+            elif self.path == "/v1/embeddings" and not talker.has("only reranks"):
+                self.pool(
+                    pooling.embeddings, [body["input"]] if isinstance(body["input"], str) else body["input"], body
+                )
+            elif self.path == "/v1/rerank" and (talker.has("only reranks") or talker.has("scores by cosine")):
+                self.pool(pooling.scores, body["documents"], body)
+            elif "completions" not in self.path or talker.has("only embeds") or talker.has("only reranks"):
+                raise Refusal(404, "no such route")
+            elif talker.has("500 for generation"):
+                raise Refusal(500, "it went wrong")
             else:
                 self.complete(body, probe is not None)
         except Refusal as refusal:
@@ -303,15 +344,14 @@ class Handler(BaseHTTPRequestHandler):
 
         self.answer(200, other_apis.ROUTES[self.path](body, choose, talker.has))
 
-    def embed(self, body):
+    def pool(self, results_for, texts, body):
         talker = self.server.talker
-        texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
-        data = [
-            {"object": "embedding", "index": n, "embedding": talker.embedding_of(t, body)} for n, t in enumerate(texts)
-        ]
-        self.answer(
-            200, {"object": "list", "model": "toy", "data": data, "usage": {"prompt_tokens": 1, "total_tokens": 1}}
-        )
+        lengths = [len(text.split()) + 2 for text in texts]
+        if max(lengths) > (100 if talker.has("a small batch size") else 256) or talker.has("500 for inputs"):
+            raise Refusal(500, "the input is too large to process")
+        tokens = sum(min(length, 60) if talker.has("cuts its inputs") else length for length in lengths)
+        usage = {"model": "toy", "usage": {"prompt_tokens": tokens, "total_tokens": tokens}}
+        self.answer(200, results_for(texts, body, talker.has, talker.options.noise) | usage)
 
     def complete(self, body, is_probe):
         talker = self.server.talker

@@ -1,7 +1,9 @@
 """Matrices on the double that has a model and a whole API."""
 
+import subprocess
 import sys
 
+from hotfire.backends.process import free_port
 from tests.project import ENGINE
 
 TALKER = [sys.executable, "-S", str(ENGINE.with_name("talker.py")), "--port", "{port}"]
@@ -15,3 +17,18 @@ KEYS = {
 
 def having(*traits, noise=0.0):
     return [*(word for trait in traits for word in ("--has", trait)), "--noise", str(noise)]
+
+
+def reproduced(project, version, args):
+    """What the reproduction of a version's failure makes of a talker with these arguments."""
+    folder = project.folder / f"repro-{version}"
+    if not folder.exists():
+        cell = project.finished(0, "", "", None).cell(version)["id"]
+        assert project.hotfire("repro", project.out, cell, out=folder.name).code == 0
+    port = free_port()
+    with subprocess.Popen([*TALKER[:-1], str(port), *args], stderr=subprocess.DEVNULL) as server:
+        try:
+            send = [sys.executable, "-S", folder / "send_requests.py", f"http://127.0.0.1:{port}"]
+            return subprocess.run(send, capture_output=True, text=True, timeout=60, check=False)
+        finally:
+            server.kill()

@@ -2,16 +2,13 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 
-from hotfire.backends.process import free_port
 from hotfire.common.errors import UserError
 from hotfire.run.preflight import check_feature_settings
 from tests.matrix.planning import cells_of
-from tests.probes.talking import KEYS, TALKER, having
+from tests.probes.talking import KEYS, having, reproduced
 from tests.project import DATA, failed, outcome, scenarios, verdicts
 
 pytestmark = pytest.mark.in_memory
@@ -151,16 +148,8 @@ def test_bisect_follows_them_and_prefers_an_older_check(project):
 @pytest.mark.parametrize("trait", ["garbled when warm", "garbled in a batch", "every index is 0", "created as text"])
 def test_a_reproduction_fails_on_the_candidate_and_not_on_the_baseline(project, trait):
     project.run(versions=scenarios(old="", new=having(trait)), **KEYS)
-    folder = project.hotfire("repro", project.out, out="repro").out
-    codes = []
-    for flags in ([], having(trait)):
-        port = str(free_port())
-        with subprocess.Popen([*TALKER[:-1], port, *flags]) as server:
-            sender = [sys.executable, "-S", folder / "send_requests.py", f"http://127.0.0.1:{port}"]
-            sent = subprocess.run(sender, capture_output=True, text=True)
-            server.kill()
-        codes.append((sent.returncode, sent.stderr))
-    assert codes == [(0, ""), (1, "")]
+    sent = [reproduced(project, "new", flags) for flags in ([], having(trait))]
+    assert [(each.returncode, each.stderr) for each in sent] == [(0, ""), (1, "")]
 
 
 def test_a_users_check_keeps_its_name_in_a_run_and_in_a_report(project):

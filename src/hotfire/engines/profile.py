@@ -164,6 +164,8 @@ class Profile(Struct, frozen=True):
     lists_adapters: bool = False
     # The flag that names the adapters, for an engine that lists them nowhere.
     adapters_flag: str | None = None
+    # The field of a request that takes an adapter's name.
+    adapter_field: str = "model"
     force_length: dict[str, Any] = {}
     # Flags that hold every answer to a grammar, and so turn `force_length` off.
     grammar_flags: tuple[str, ...] = ()

@@ -16,7 +16,7 @@ from hotfire.load.driver import LoadProgress, Observer, drive, send_one
 from hotfire.load.forcing import forcing_fields
 from hotfire.load.pacing import ClosedLoop, pace_of
 from hotfire.load.pooled import EMBEDDINGS, PATHS, RERANK
-from hotfire.load.pooling_server import is_not_offered, longest_taken, scores_by_cosine, stated_limit
+from hotfire.load.pooling_server import embeds_in_earnest, is_not_offered, longest_taken, stated_limit
 from hotfire.load.probes import PROBE_TOKENS, probe_body, probe_request, probe_text
 from hotfire.load.prompt_file import traffic_of
 from hotfire.load.prose import predict
@@ -99,7 +99,7 @@ class Client:
             return None
         outcomes = {endpoint: ask(as_pooled(self._workload, endpoint)) for endpoint in (RERANK, EMBEDDINGS)}
         served = [endpoint for endpoint, outcome in outcomes.items() if outcome.text]
-        if served[1:] and scores_by_cosine(self._target, fields, timeout_s):
+        if served[1:] and embeds_in_earnest(self._target, fields, timeout_s):
             served.remove(RERANK)
         if served:
             self.expect(served[0])
@@ -109,7 +109,7 @@ class Client:
                 return dataclasses.replace(outcome, detail=f"{PATHS[endpoint]} fails too: {outcome.detail}")
         return None
 
-    def find_limit(self, context_tokens: int | None) -> int | None:
+    def find_limit(self, context_tokens: int | None, *, can_take_harm: bool) -> int | None:
         """Sizes a pooled load to the longest input that the server takes. Gives its context, as far as that shows."""
         assert self.pooled
         endpoint, fields = self.pooled, self._fields(self._dialect, self._workload.body)
@@ -118,13 +118,14 @@ class Client:
         def takes(text: str) -> bool:
             return not self._send(batch_request(endpoint, fields, [text], rule), self._timeouts.stall).fault
 
-        most = min(stated, max(LONGEST_TRIED_TOKENS, self._workload.prompt_tokens.high))
+        # A server that others depend on is sent nothing much longer than its load.
+        wanted = max(int(self._workload.prompt_tokens.high / 0.9), LONGEST_TRIED_TOKENS if can_take_harm else 0)
+        most = min(stated or wanted, wanted)
         taken = longest_taken(takes, rule, most)
         # Another text of the same length may take a few tokens more.
         self._own_rule = replace(rule, longest_input=int(0.95 * (taken or most)))
-        if taken and taken < 0.9 * most:
-            return taken
-        return context_tokens and stated
+        has_met_a_limit = 0 < taken < 0.9 * most
+        return taken if has_met_a_limit else stated or taken or None
 
     def _probe_in_any_dialect(self, timeout_s: float) -> Outcome:
         text = probe_text(next(self._probes))

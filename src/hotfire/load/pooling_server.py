@@ -13,9 +13,8 @@ from hotfire.records.load import TokenRule
 
 _NO_SUCH_ROUTE = (404, 405, 501)
 _NOT_ITS_TASK = re.compile(r"(?i)not support|logits computation|embedding model|is.embedding")
-_SAME_SCORE = 0.02
-# That of BERT, for a server that states no limit.
-_USUAL_LIMIT_TOKENS = 512
+_SAME_VECTOR = 0.99
+_FEWEST_DIMENSIONS = 16
 _CLOSE_ENOUGH = 0.97
 _TRAINED_CONTEXT = {"/v1/models": "data.meta.n_ctx_train"}
 
@@ -25,29 +24,26 @@ def is_not_offered(outcome: Outcome) -> bool:
     return outcome.status in _NO_SUCH_ROUTE or bool(not outcome.text and _NOT_ITS_TASK.search(outcome.said))
 
 
-def scores_by_cosine(target: Target, fields: dict[str, Any], timeout_s: float) -> bool:
-    """Whether its scores come from its embeddings.
+def embeds_in_earnest(target: Target, fields: dict[str, Any], timeout_s: float) -> bool:
+    """Whether its vectors are an embedder's: dense, the same for one text, and others for another.
 
-    Both routes may answer: vLLM reranks with an embedder, and llama.cpp embeds with a reranker.
+    Both routes may answer. vLLM and SGLang rerank with an embedder, and llama.cpp embeds with a reranker.
     """
-    texts = [pooled.USUAL_QUERY, "The old king built it."]
-
-    def ask(endpoint: str, inputs: list[str]) -> list[list[float]]:
-        body = fields | pooled.input_fields(endpoint, inputs)
-        answer = control.call(target, pooled.PATHS[endpoint], body, timeout_s=timeout_s)
-        return pooled.read_pooled(endpoint, answer.body, len(inputs)).vectors
-
+    texts = ["The old king built the bridge.", "How long should I boil an egg?", "The old king built the bridge."]
+    body = fields | pooled.input_fields(pooled.EMBEDDINGS, texts)
+    answer = control.call(target, pooled.PATHS[pooled.EMBEDDINGS], body, timeout_s=timeout_s)
     try:
-        ((score,),) = ask(pooled.RERANK, texts[1:])
-        return abs(score - pooled.cosine(*ask(pooled.EMBEDDINGS, texts))) < _SAME_SCORE
+        first, other, again = pooled.read_pooled(pooled.EMBEDDINGS, answer.body, len(texts)).vectors
     except ValueError:
         return False
+    is_dense = sum(map(bool, first)) >= max(_FEWEST_DIMENSIONS, 0.9 * len(first))
+    return is_dense and pooled.cosine(first, again) > _SAME_VECTOR > pooled.cosine(first, other)
 
 
-def stated_limit(target: Target, model: str, context_tokens: int | None) -> int:
+def stated_limit(target: Target, model: str, context_tokens: int | None) -> int | None:
     """llama.cpp has stated a context beyond the model's positions, and aborts on an input that long."""
     trained = control.context_tokens(target, _TRAINED_CONTEXT, model)
-    return min(filter(None, (context_tokens, trained)), default=_USUAL_LIMIT_TOKENS)
+    return min(filter(None, (context_tokens, trained)), default=None)
 
 
 def longest_taken(takes: Callable[[str], bool], rule: TokenRule, most: int) -> int:

@@ -202,6 +202,7 @@ class Limits(Struct, frozen=True):
     ttft_increase: Share | None = None
     answer_drift: Annotated[float, from_text(_parse_drift)] | None = None
     min_cosine: Fraction | None = None
+    score_shift: Share | None = None
     token_time: PositiveSeconds | None = None
     token_gap: PositiveSeconds | None = None
     slowdown: Share | None = None

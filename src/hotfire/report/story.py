@@ -1,9 +1,11 @@
 """What the results amount to, in words that every kind of report shares."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
+from hotfire.common.command_line import flags_in
 from hotfire.common.text import and_more, counted, in_a_row
 from hotfire.common.vocabulary import ExitCode, Verdict
 from hotfire.decision.wording import failures_of
@@ -14,6 +16,7 @@ from hotfire.records.searches import Difference, differences_of
 # A failed engine fails several checks; the first of these says it best.
 TELLING_FIRST = ("startup", "no_oom", "alive", "complete")
 _MOST_SETTINGS = 12
+_TURNED_OFF = ("", "0", "false", "none", "[]")
 
 
 @dataclass(frozen=True)
@@ -144,12 +147,29 @@ def changed_settings(results: Results) -> list[str]:
         changes.update(dict.fromkeys(f"you start it {text}" for text in cell.own_changes))
         if baseline.environment.settings and cell.environment.settings:
             found = differences_of(baseline.environment.settings, cell.environment.settings)
-            changes.update({each: None for each in found if each.bad is not None})
+            changes.update(
+                dict.fromkeys(sorted((each for each in found if each.bad is not None), key=_by_interest(cell)))
+            )
     return [
         f"Settings that changed from {old} to {new}: {listed(found, _MOST_SETTINGS)}."
         for (old, new), found in pairs.items()
         if found
     ]
+
+
+def _by_interest(cell: CellResult) -> Callable[[Difference], tuple[bool, ...]]:
+    """First the template, then what its command sets or its failures mention, and last what is new and turned off."""
+    given = {flag.name.lstrip("-").replace("-", "_") for flag in flags_in(cell.environment.command)}
+    failures = " ".join(check.message for check in cell.checks_that_are(Verdict.FAIL).values())
+    mentioned = set(re.findall(r"[a-z]{4,}", failures.lower()))
+
+    def place_of(each: Difference) -> tuple[bool, ...]:
+        is_idle = each.good is None and each.bad in _TURNED_OFF
+        is_mentioned = not mentioned.isdisjoint(re.findall(r"[a-z]+", each.name.lower()))
+        is_template = each.name == "chat_template_digest"
+        return not is_template, each.name not in given, is_idle, not is_mentioned
+
+    return place_of
 
 
 def listed(things: Collection[object], most: int) -> str:

@@ -9,26 +9,19 @@ from hotfire.commands.repro.pooled_requests import pooled_entries
 from hotfire.features import probes
 from hotfire.features.probes.answers.agreement import agreement_of
 from hotfire.features.probes.answers.asking import MOST_STREAMS
-from hotfire.features.probes.answers.further.losses import compare_further
+from hotfire.features.probes.answers.further.losses import MODES, compare_further
 from hotfire.features.probes.answers.pairs import AnswerPair
 from hotfire.features.probes.answers.questions import bystanders, long_questions, shipped_prompts, short_questions
 from hotfire.features.probes.api.catalog import CHAT, COMPLETIONS, overflowing, probe_behind
 from hotfire.features.probes.api.changes import api_changes
 from hotfire.features.probes.api.sending import expectation_of
 from hotfire.load import pooled
-from hotfire.matrix.settings import ADAPTERS, IMAGES, LENGTHY, TASKS, THINKING
+from hotfire.matrix.settings import TASKS
 from hotfire.records.probes import Answer, AskMode, Further, Probing
 from hotfire.records.record import Record
 
 _MOST_QUESTIONS = 3
 _MOST_TASKS = 12
-_MODES = {
-    IMAGES: AskMode.IMAGE,
-    ADAPTERS: AskMode.ADAPTER,
-    THINKING: AskMode.UNTHINKING,
-    LENGTHY: AskMode.LENGTHY,
-    TASKS: AskMode.TASK,
-}
 
 
 def probe_files(record: Record, baseline: Record | None) -> dict[str, str]:
@@ -85,7 +78,7 @@ def _further_questions(record: Record, baseline: Record, now: Probing, before: P
     pairs = [pair for part, loss in losses.items() if part != TASKS for pair in loss.pairs[:_MOST_QUESTIONS]]
     answered = [(pair.baseline, pair.candidate) for pair in pairs]
     # What it never answered, since it died of that or no longer lists the adapter.
-    modes = [mode for part, mode in _MODES.items() if part in now.deaths or (part in losses and not losses[part].pairs)]
+    modes = [mode for part, mode in MODES.items() if part in now.deaths or (part in losses and not losses[part].pairs)]
     asked = {answer.asked for answer in (now.further or Further()).answers}
     earlier = (before.further or Further()).answers
     unanswered = [

@@ -10,6 +10,8 @@ flags:
   --enable-metrics: []
 config_flags: --config
 revision_flag: --revision
+# Under `model`, the name of an adapter would give the base model.
+adapter_field: lora_path
 packages: [sglang, sgl-kernel, torch, triton, transformers, flashinfer-python]
 # Its default prefill chunk and graph sizes follow the GPU's total.
 card_budget: {basis: other}

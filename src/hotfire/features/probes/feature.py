@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from hotfire.common.errors import UserError
+from hotfire.features.probes.answers.further.tasks import TOOL_PROBE
 from hotfire.features.probes.api.catalog import probe_names, probes_id_of, probes_of
 from hotfire.features.probes.api.changes import mistake_in_skip
 from hotfire.features.probes.restart import RestartPlanner
@@ -33,7 +34,7 @@ def only_for(cell: Cell, check: str) -> Cell:
     if check == "api":
         probes = replace(probes, skip=(*probes.skip, QUESTIONS))
     elif check == "answers":
-        probes = replace(probes, skip=(*probes.skip, *probe_names(cell)))
+        probes = replace(probes, skip=(*probes.skip, *(name for name in probe_names(cell) if name != TOOL_PROBE)))
     else:
         probes = replace(probes, enabled=False)
     return replace(cell, settings=replace(cell.settings, probes=probes))

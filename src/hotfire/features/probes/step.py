@@ -3,7 +3,6 @@
 import importlib
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -76,14 +75,24 @@ def resume(state: TrialState, record: Record, died: Record) -> Probing:
         probes = [each for each in _probes_for(state) if with_logprobs or not each.asks_for_logprobs]
         later = _Round(state, record, session, asked).run(probes, asked.ask_gently)
         if died.load and cell.settings.probes.asks_questions and not (later.death or later.is_cut_short):
-            # These come last, since they are nearest to what may have killed it.
-            with suppress(EngineGone, OutOfTime):
-                asked.ask_long()
-                asked.ask_further(most_streams=1)
+            later = _with_the_rest(later, state, asked)
     later = later.with_answers_of(asked.found_for(died.cell.id))
     if earlier.death:
         later = replace(later, death=earlier.death, second_death=later.death)
     return replace(later, is_resumed=True)
+
+
+def _with_the_rest(probing: Probing, state: TrialState, asked: Examination) -> Probing:
+    """Long prompts and the further questions come last, since they are nearest to the load that killed it."""
+    try:
+        asked.ask_long()
+        asked.ask_further(most_streams=1)
+    except EngineGone as gone:
+        if asked.running:
+            return replace(probing, death=_death(state, asked.running, str(gone)))
+    except OutOfTime:
+        return replace(probing, is_cut_short=True)
+    return probing
 
 
 def _open_session(state: TrialState, cells: int = 1) -> Session:

@@ -36,7 +36,7 @@ def await_ready(state: TrialState, record: Record) -> Record:
     context_tokens = control.context_tokens(engine.target, state.cell.profile.context.routes, model)
     context_tokens = context_tokens or _logged_context(state)
     if client.pooled and probe.generated:
-        context_tokens = client.find_limit(context_tokens)
+        context_tokens = client.find_limit(context_tokens, can_take_harm=state.cell.backend.can_take_harm)
     return replace(
         record,
         startup=probe,

@@ -89,6 +89,7 @@ class _AnswerComparison:
             for each in asked
             if not each.problem
         ]
+        self._noise = noise
         self._own, self._limit, self._given_limit = noise.pairs, noise.limit, noise.given_limit
         self._is_of_first_modes = all(answer.mode in _FIRST_MODES for answer in candidate)
         # Healthy answers that are this long mostly part somewhere.
@@ -155,7 +156,7 @@ class _AnswerComparison:
         # A fault of one route, or of one script, is lost in the mean of a mode.
         for is_chat in () if drifted else (True, False):
             own = [pair for pair in measured if pair.candidate.is_chat is is_chat]
-            if len(own) >= 2 * _FEWEST_PAIRS and mean_drift(own) > max(map(self._limit, AskMode)):
+            if len(own) >= 2 * _FEWEST_PAIRS and mean_drift(own) > self._noise.limit_of_route(is_chat=is_chat):
                 drifted += own
         drifted = drifted or [
             pair for pair in measured if mean_drift([pair]) > _LONE_DRIFT * self._limit(pair.candidate.mode)

@@ -45,10 +45,12 @@ def streams_of(cell: Cell) -> int:
 
 
 class Asker:
-    def __init__(self, session: Session, *, with_logprobs: bool) -> None:
+    def __init__(self, session: Session, *, with_logprobs: bool, earlier: Sequence[Answer] = ()) -> None:
         self._session = session
         # By route, whether the engine takes a request for logprobs.
         self._takes_logprobs: dict[str, bool] = {} if with_logprobs else {CHAT: False, COMPLETIONS: False}
+        for answer in (answer for answer in earlier if not answer.problem):
+            self._takes_logprobs.setdefault(CHAT if answer.is_chat else COMPLETIONS, bool(answer.tokens))
         self._token_times_s: list[float] = []
 
     @property

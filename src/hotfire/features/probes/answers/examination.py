@@ -10,6 +10,7 @@ from hotfire.features.probes.answers.asking import Asker, SentLoad, streams_of
 from hotfire.features.probes.answers.further.adapters import adapters_of
 from hotfire.features.probes.answers.further.interview import MOST_STREAMS, Interview, Pace, Script
 from hotfire.features.probes.answers.further.part import Subject
+from hotfire.features.probes.answers.further.tasks import TOOL_PROBE
 from hotfire.features.probes.answers.pooled_asking import embed_in_every_mode, embed_one_by_one, rank_in_every_mode
 from hotfire.features.probes.answers.questions import shipped_prompts
 from hotfire.features.probes.session import Session
@@ -35,7 +36,7 @@ class Examination:
         self._records = records
         self._widest = max(records, key=lambda record: streams_of(record.cell))
         self._rule = next((record.load.sized_by for record in records if record.load), TokenRule())
-        self._asker = Asker(session, with_logprobs=with_logprobs)
+        self._asker = Asker(session, with_logprobs=with_logprobs, earlier=found.answers)
         self._prompts = shipped_prompts()
         self._found = found
         self._answers = {record.cell.id: list(found.answers) for record in records}
@@ -52,7 +53,7 @@ class Examination:
         loads = [SentLoad(record.cell, record.load.sized_by) for record in self._records if record.load]
         for cell, answer in self._asker.ask_all(self._prompts, loads):
             self._answers[cell.id].append(answer)
-        self._embed()
+        self._try_pooled_routes()
         self.ask_further()
 
     def ask_gently(self) -> None:
@@ -61,7 +62,7 @@ class Examination:
             self._ask_pooled()
             return
         self._keep(self._asker.ask_gently(self._prompts))
-        self._embed()
+        self._try_pooled_routes()
 
     def ask_long(self) -> None:
         if not self._state.client.pooled:
@@ -76,8 +77,11 @@ class Examination:
             for own in self._answers.values():
                 own.append(answer)
 
-    def _embed(self) -> None:
-        self._found = replace(self._found, embeddings=tuple(embed_one_by_one(self._session, self._prompts.embeddings)))
+    def _try_pooled_routes(self) -> None:
+        """A model that generates may embed or rerank too."""
+        embeddings = tuple(embed_one_by_one(self._session, self._prompts.embeddings))
+        rankings = tuple(rank_in_every_mode(self._session, self._prompts, self._rule))
+        self._found = replace(self._found, embeddings=embeddings, rankings=rankings)
 
     def _ask_pooled(self) -> None:
         # A reranker's embeddings mean nothing, and an embedder may well be used to rerank.
@@ -132,6 +136,7 @@ class Examination:
             agree=script.agree,
             agreed_so_far=script.agreed_so_far,
             is_baseline=cell.baseline_id is None,
+            may_call_tools=TOOL_PROBE not in cell.settings.probes.skip,
             seed=cell.settings.workload.seed,
         )
 

@@ -15,11 +15,11 @@ LEAST_DRIFT_LIMIT = 0.2
 _LEAST_COARSE_LIMIT = 0.35
 _COARSE = re.compile(r"(?i)(?<![a-z])(nv|mx)?fp[48](?!\d)|w[48]a[48]")
 _NAMES_THE_PRECISION = ("quantization", "quantize", "model_format", "quant_algo")
-# Of the drift between two modes of one launch, and of the largest that rounding explains.
-_MODE_FACTOR, _ROUNDING_FACTOR = 2.5, 2
-# More than this is a fault of the baseline's in one mode, and excuses nothing in another.
-_MOST_ROUNDING = 0.35
-_FEWEST_PAIRS = 3
+_NOISE_FACTOR = 2.5
+_EXACT = 0.005
+# No more than the first is put down to rounding. The second is a fault in one mode, and excuses nothing in another.
+_MOST_ROUNDING, _LEAST_FAULT = 0.35, 1.0
+_FEWEST_PAIRS = 4
 
 
 def mean_drift(pairs: Iterable[AnswerPair]) -> float:
@@ -42,11 +42,18 @@ class Noise:
         between = [
             compare(known[each.asked][0], each) for each in second_launch if each.asked in known and not each.problem
         ]
-        groups = ([pair for pair in within if pair.baseline.mode is first] for first in (AskMode.ALONE, AskMode.CROWD))
+        groups = [[pair for pair in within if pair.baseline.mode is first] for first in (AskMode.ALONE, AskMode.CROWD)]
         self._of_modes = [mean_drift(group) for group in groups if group] or [0.0]
-        drifts = [*self._of_modes, mean_drift(between) if between[_FEWEST_PAIRS:] else 0.0]
-        # The drift that the order of its sums gives.
-        self.rounding = max([drift for drift in drifts if drift <= _MOST_ROUNDING] or [0.0])
+        # An exact repeat only shows that the sums were done in the same order.
+        self._rounded_apart = [
+            pair
+            for group in (*groups, between)
+            if mean_drift(group) < _LEAST_FAULT
+            for pair in group
+            if (pair.drift or 0) > _EXACT
+        ]
+        # The drift that another order of the sums gives.
+        self.rounding = _rounding_in(self._rounded_apart)
         self.pairs = within + between
         self.given_limit = given_limit
         self._least_limit = _LEAST_COARSE_LIMIT if is_coarse else LEAST_DRIFT_LIMIT
@@ -56,7 +63,17 @@ class Noise:
         if self.given_limit is not None:
             return self.given_limit
         of_mode = (max if mode in (AskMode.WARM, AskMode.CROWD) else min)(self._of_modes)
-        return max(self._least_limit, _MODE_FACTOR * of_mode, _ROUNDING_FACTOR * self.rounding)
+        return max(self._least_limit, _NOISE_FACTOR * max(of_mode, self.rounding))
+
+    def limit_of_route(self, *, is_chat: bool) -> float:
+        """Completions are the noisier, since a model is less sure of itself without its template."""
+        own = [pair for pair in self._rounded_apart if pair.baseline.is_chat is is_chat]
+        of_route = _NOISE_FACTOR * _rounding_in(own) if self.given_limit is None else 0.0
+        return max(of_route, *map(self.limit, AskMode))
+
+
+def _rounding_in(pairs: Sequence[AnswerPair]) -> float:
+    return min(_MOST_ROUNDING, mean_drift(pairs)) if len(pairs) >= _FEWEST_PAIRS else 0.0
 
 
 def noise_of(baseline: Record, given_limit: float | None) -> Noise:

@@ -1,5 +1,6 @@
 """Asks for embeddings and for the scores of a reranker, one input at a time and in a batch."""
 
+import itertools
 import math
 import random
 from collections.abc import Iterator, Sequence
@@ -34,13 +35,14 @@ def embed_in_every_mode(session: Session, prompts: Prompts, rule: TokenRule) -> 
 
 def rank_in_every_mode(session: Session, prompts: Prompts, rule: TokenRule) -> Iterator[Ranking]:
     for query, documents in {**prompts.rankings, "bake bread": _long_inputs(rule)}.items():
-        if alone := [vector for text in documents for vector in _ask(session, pooled.RERANK, [text], query)]:
-            if len(alone) == len(documents):
-                yield Ranking(query, tuple(documents), tuple(score for (score,) in alone), AskMode.ALONE)
-            if together := _ask(session, pooled.RERANK, documents, query):
-                yield Ranking(query, tuple(documents), tuple(score for (score,) in together), AskMode.CROWD)
-        elif query == next(iter(prompts.rankings)):
+        scored = (_ask(session, pooled.RERANK, [text], query) for text in documents)
+        alone = [score for ((score,),) in itertools.takewhile(bool, scored)]
+        if not alone and query == next(iter(prompts.rankings)):
             return
+        if documents and len(alone) == len(documents):
+            yield Ranking(query, tuple(documents), tuple(alone), AskMode.ALONE)
+        if documents and (together := _ask(session, pooled.RERANK, documents, query)):
+            yield Ranking(query, tuple(documents), tuple(score for (score,) in together), AskMode.CROWD)
 
 
 def _long_inputs(rule: TokenRule) -> list[str]:

@@ -86,19 +86,25 @@ def _rescaled(new: Embedding, olds: Sequence[Embedding]) -> Moved | None:
 
 def moved_scores(record: Record, baseline: Record) -> Moved | None:
     now, before = (each.probing.rankings if each.probing else () for each in (record, baseline))
-    if not before or not (now or record.pooled == "rerank"):
+    # An embedder that no longer reranks fails `api`.
+    if not before or (not now and record.pooled == "embeddings"):
         return None
     own = {(new.query, new.mode) for new in now}
     if lost := next((old for old in before if (old.query, old.mode) not in own), None):
         return Moved(f"it gives no scores for {_quoted(lost.query)}{_where([lost.mode])}", lost.mode, lost.query)
 
-    scale = _Scale(before)
+    scale = _Scale(before, are_cosines=baseline.pooled == "embeddings")
     known: dict[tuple[str, tuple[str, ...]], list[Ranking]] = {}
     for old in before:
         known.setdefault((old.query, old.documents), []).append(old)
     noise = max(scale.shift(olds[0], olds[-1]) for olds in known.values())
     limit = min(_LOOSEST_SCORE_SHIFT, max(_MOST_SCORE_SHIFT, _NOISE_FACTOR * noise))
-    limit = record.cell.limits.answer_drift or limit
+    limits = record.cell.limits
+    if limits.score_shift is not None:
+        limit = limits.score_shift
+    elif limits.min_cosine is not None and baseline.pooled == "embeddings":
+        # The scores come from the vectors whose change has been accepted.
+        return None
     pairs = [
         (min(olds, key=lambda old: scale.shift(old, new)), new)
         for new in now
@@ -107,21 +113,22 @@ def moved_scores(record: Record, baseline: Record) -> Moved | None:
     if not (moved := [pair for pair in pairs if scale.shift(*pair) > limit]):
         return None
     old, new = max(moved, key=lambda pair: (_swapped(*pair) is not None, scale.shift(*pair)))
+    most = max(scale.shift(*pair) for pair in moved)
     what = (
-        f"its scores move by up to {max(scale.shift(*pair) for pair in moved):.2f} of their range"
-        f"{_where([each.mode for _, each in moved])}, where {limit:.2f} is allowed. For {_quoted(new.query)} they are "
+        f"its scores move by up to {most:.0%} of their range"
+        f"{_where([each.mode for _, each in moved])}, where {limit:.0%} is allowed. For {_quoted(new.query)} they are "
         f"{_listed(new.scores)}, and were {_listed(old.scores)}. "
     )
     order = _swapped(old, new) or "The order is the same, but a threshold on them no longer holds"
-    return Moved(what + order, new.mode, new.query)
+    return Moved(f"{what}{order}. To accept that, set limits.score_shift: {1.2 * most + 0.01:.0%}", new.mode, new.query)
 
 
 class _Scale:
     """Measures scores as logits, in shares of the baseline's range. A probability would hide the order of low ones."""
 
-    def __init__(self, before: Sequence[Ranking]) -> None:
+    def __init__(self, before: Sequence[Ranking], *, are_cosines: bool) -> None:
         scores = [score for ranking in before for score in ranking.scores]
-        self._are_probabilities = all(0 <= score <= 1 for score in scores)
+        self._are_probabilities = not are_cosines and all(0 <= score <= 1 for score in scores)
         self._range = self._logit(max(scores)) - self._logit(min(scores)) or 1.0
 
     def _logit(self, score: float) -> float:

@@ -40,7 +40,9 @@ def describe_loss(
         return None
     if not differences:
         found.append(f"to accept that, set probes.skip: [{', '.join(shown)}]")
-    kind = record.pooled or ("" if differences else next(iter(shown)))
+    kind = "" if differences else next(iter(shown))
+    if record.pooled:
+        kind = "embeddings" if moved_embeddings(record, baseline) else "rerank"
     return kind, f"{record.cell.title} does not answer as {old} does: {'. '.join(_as_sentences(found))}"
 
 

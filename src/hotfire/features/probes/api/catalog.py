@@ -18,6 +18,7 @@ from hotfire.common.typed_yaml.read import read_documents
 from hotfire.common.typed_yaml.types import Pattern
 from hotfire.features.probes import dialects
 from hotfire.matrix.cell import Cell
+from hotfire.matrix.settings import FURTHER_PARTS
 from hotfire.records.probes import ProbeResult
 
 CHAT, COMPLETIONS, EMBEDDINGS = "/v1/chat/completions", "/v1/completions", "/v1/embeddings"
@@ -155,7 +156,9 @@ def probe_names(cell: Cell) -> list[str]:
 
 
 def probes_id_of(cell: Cell) -> str:
-    return fingerprint(cell.settings.probes.asks_questions, cell.may_ask_for_logprobs, probes_of(cell))
+    settings = cell.settings.probes
+    further = settings.budget, [part for part in FURTHER_PARTS if part in settings.skip]
+    return fingerprint(settings.asks_questions, cell.may_ask_for_logprobs, probes_of(cell), further)
 
 
 @functools.cache

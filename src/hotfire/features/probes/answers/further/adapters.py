@@ -6,7 +6,16 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from hotfire.common.text import excerpt
-from hotfire.features.probes.answers.further.part import Adapter, Loss, Round, Rounds, Subject, disagreement, in_mode
+from hotfire.features.probes.answers.further.part import (
+    Adapter,
+    Loss,
+    Round,
+    Rounds,
+    Subject,
+    clearest_first,
+    disagreement,
+    in_mode,
+)
 from hotfire.features.probes.answers.noise import Noise, mean_drift
 from hotfire.features.probes.answers.pairs import AnswerPair, compare
 from hotfire.features.probes.answers.questions import Question, short_questions
@@ -17,8 +26,10 @@ from hotfire.records.probes import Answer, AskMode, Further
 _QUESTIONS = 6
 _BASE = "(the base model)"
 # The drift from the base model that shows an adapter at work: at least this, and this multiple of the noise.
-_LEAST_EFFECT, _NOISE_FACTOR = 0.05, 3
-_LOST_SHARE = 1 / 3
+_LEAST_EFFECT, _NOISE_FACTOR = 0.05, 2
+# Of the effect that it had.
+_LOST_SHARE, _SAME_SHARE = 1 / 3, 0.7
+_AS_THE_BASE = "now answers as the base model does"
 
 
 def adapters_of(cell: Cell, model: str, listed: Any, loaded: Any) -> list[Adapter]:
@@ -29,9 +40,10 @@ def adapters_of(cell: Cell, model: str, listed: Any, loaded: Any) -> list[Adapte
         bases |= {str(entry.get("id")): entries[0].get("id") for entry in entries[1:]}
     if named := cell.profile.adapters_flag and GivenFlags(cell).get(cell.profile.adapters_flag):
         bases |= {each.partition("=")[0].partition("@")[0].strip(): cell.profile.model_id for each in named.split(",")}
-    # A parent may be a path, which is no name for a request.
+    # Where the workload names an adapter, the base model has to be asked for.
     adapters = [
-        Adapter(name, {"model": name}, {"model": base} if model in bases else {}) for name, base in bases.items()
+        Adapter(name, {cell.profile.adapter_field: name}, {"model": base} if model in bases else {})
+        for name, base in bases.items()
     ]
     for entry in _objects(loaded):
         name = PurePosixPath(str(entry.get("path"))).name
@@ -68,10 +80,8 @@ def judge(now: Further, before: Further, noise: Noise) -> Loss | None:
 
 def _of_adapter(name: str, now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:
     own, earlier = (in_mode(answers, AskMode.ADAPTER, name) for answers in (now, before))
-    if _has_lost_its_effect(list(_against_base(name, now)), list(_against_base(name, before)), noise):
-        pairs = [compare(old, new) for old in earlier for new in own if old.asked == new.asked]
-        clearest = sorted(pairs, key=lambda pair: (pair.common_characters is None, -(pair.drift or 0)))
-        return Loss(f"the adapter {excerpt(name, 80)} now answers as the base model does", clearest)
+    if shows_an_effect(name, before, noise) and (change := _change_of_effect(name, now, before)):
+        return Loss(f"the adapter {excerpt(name, 80)} {change}", clearest_first(own, earlier))
     return disagreement(noise, own, earlier)
 
 
@@ -82,12 +92,33 @@ def _against_base(name: str, answers: Sequence[Answer]) -> Iterator[AnswerPair]:
             yield compare(base[answer.prompt], answer)
 
 
-def _has_lost_its_effect(now: Sequence[AnswerPair], before: Sequence[AnswerPair], noise: Noise) -> bool:
-    """This finds an adapter too mild for its loss to pass the limit on drift."""
-    if min(len(now), len(before)) < _QUESTIONS - 1:
-        return False
-    if all(any(pair.drift is not None for pair in pairs) for pairs in (now, before)):
-        effect = mean_drift(before)
-        return effect > max(_LEAST_EFFECT, _NOISE_FACTOR * noise.rounding) and mean_drift(now) < _LOST_SHARE * effect
-    parted_now, parted_before = (sum(pair.common_characters is not None for pair in pairs) for pairs in (now, before))
-    return parted_before >= _QUESTIONS - 1 and not parted_now
+def shows_an_effect(name: str, answers: Sequence[Answer], noise: Noise) -> bool:
+    """Whether the adapter's answers differ from the base model's. If not, the requests may never have reached it."""
+    pairs = list(_against_base(name, answers))
+    if any(pair.drift is not None for pair in pairs):
+        return mean_drift(pairs) > max(_LEAST_EFFECT, _NOISE_FACTOR * noise.rounding)
+    return _parted(pairs) >= _QUESTIONS - 1
+
+
+def _change_of_effect(name: str, now: Sequence[Answer], before: Sequence[Answer]) -> str | None:
+    """This finds a lost or rescaled adapter that is too mild to pass the limit on drift."""
+    own, earlier = (list(_against_base(name, answers)) for answers in (now, before))
+    if min(len(own), len(earlier)) < _QUESTIONS - 1:
+        return None
+    if not all(any(pair.drift is not None for pair in pairs) for pairs in (own, earlier)):
+        return _AS_THE_BASE if _parted(earlier) >= _QUESTIONS - 1 and not _parted(own) else None
+    share = mean_drift(own) / mean_drift(earlier)
+    if share < _LOST_SHARE:
+        return _AS_THE_BASE
+    # The base model shows how far these prompts move between the two versions anyway.
+    moved, base_moved = (
+        mean_drift(clearest_first(*(in_mode(answers, AskMode.ADAPTER, about) for answers in (now, before))))
+        for about in (name, _BASE)
+    )
+    if not _SAME_SHARE < share < 1 / _SAME_SHARE and moved > max(_LEAST_EFFECT, _NOISE_FACTOR * base_moved):
+        return f"has {share:.0%} of the effect that it had"
+    return None
+
+
+def _parted(pairs: Sequence[AnswerPair]) -> int:
+    return sum(pair.common_characters is not None for pair in pairs)

@@ -4,7 +4,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from hotfire.features.probes.answers.further.part import Loss, Round, Rounds, Subject, disagreement, in_mode
+from hotfire.features.probes.answers.further.part import (
+    Loss,
+    Round,
+    Rounds,
+    Subject,
+    clearest_first,
+    disagreement,
+    in_mode,
+)
 from hotfire.features.probes.answers.noise import Noise
 from hotfire.features.probes.answers.pairs import compare
 from hotfire.features.probes.answers.questions import Question
@@ -68,10 +76,15 @@ def rounds(subject: Subject) -> Rounds:
 def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:
     if not are_compared(before):
         return None
-    loss = disagreement(noise, in_mode(now, AskMode.IMAGE, ""), in_mode(before, AskMode.IMAGE, ""))
-    if loss and not loss.pairs[0].candidate.problem and not are_compared(now):
-        return loss._replace(what=f"it seems to ignore images, and {loss.what}")
-    return loss
+    own, earlier = (in_mode(answers, AskMode.IMAGE, "") for answers in (now, before))
+    if _says_the_same_of_both(own) and not _says_the_same_of_both(earlier) and not are_compared(now):
+        return Loss("it ignores images, and says the same of any", clearest_first(own, earlier))
+    return disagreement(noise, own, earlier)
+
+
+def _says_the_same_of_both(answers: Sequence[Answer]) -> bool:
+    both = [answer for answer in answers[: len(_FIRST)] if not answer.problem]
+    return len(both) == len(_FIRST) and compare(*both).common_characters is None
 
 
 def are_compared(before: Sequence[Answer]) -> bool:

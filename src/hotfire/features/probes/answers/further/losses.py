@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from hotfire.common.text import in_a_row
+from hotfire.common.text import and_more, counted, in_a_row
 from hotfire.features.probes.answers.further import adapters, images, lengthy, tasks, thinking
 from hotfire.features.probes.answers.further.part import Loss, in_mode
 from hotfire.features.probes.answers.noise import Noise, noise_of
@@ -10,6 +10,13 @@ from hotfire.matrix.settings import ADAPTERS, IMAGES, LENGTHY, TASKS, THINKING
 from hotfire.records.probes import AskMode, Further, Probing
 from hotfire.records.record import Record
 
+MODES = {
+    IMAGES: AskMode.IMAGE,
+    ADAPTERS: AskMode.ADAPTER,
+    THINKING: AskMode.UNTHINKING,
+    LENGTHY: AskMode.LENGTHY,
+    TASKS: AskMode.TASK,
+}
 _NAMES = {
     IMAGES: "images",
     ADAPTERS: "adapters",
@@ -21,24 +28,24 @@ _NAMES = {
 
 class FurtherComparison:
     def __init__(self, now: Probing, before: Probing, noise: Noise, skip: Collection[str]) -> None:
-        self._were_asked = now.further is not None, before.further is not None
+        self._were_both_asked = now.further is not None and before.further is not None
         self._now, self._before = now.further or Further(), before.further or Further()
         self._noise = noise
         self._skip = skip
         # A version that has lost tool calls altogether fails `api`, and one fault fails once.
-        has_lost_tools = "tool_auto" in skip or (_calls_tools(before) and not _calls_tools(now))
+        has_lost_tools = _calls_tools(before) and not _calls_tools(now)
         self.scores = list(tasks.scores(self._now.answers, self._before.answers, [tasks.TOOLS] * has_lost_tools))
 
     def losses(self) -> dict[str, Loss]:
-        """By the part that shows each."""
-        if not all(self._were_asked):
+        """By the part that shows each. A fault in an earlier one may show in the later ones too."""
+        if not self._were_both_asked:
             return {}
         now, before, noise = self._now.answers, self._before.answers, self._noise
         found = {
-            IMAGES: images.judge(now, before, noise),
-            ADAPTERS: adapters.judge(self._now, self._before, noise),
             THINKING: thinking.judge(now, before, noise),
             LENGTHY: lengthy.judge(now, before, noise),
+            IMAGES: images.judge(now, before, noise),
+            ADAPTERS: adapters.judge(self._now, self._before, noise),
             TASKS: tasks.judge(self.scores),
         }
         return {part: loss for part, loss in found.items() if loss and part not in self._skip}
@@ -48,22 +55,45 @@ class FurtherComparison:
         return TASKS not in self._skip and sum(score.right_before for score in self.scores) >= tasks.ENOUGH_RIGHT
 
     def caveats(self) -> Iterator[str]:
-        if self._were_asked == (True, False):
-            yield f"the baseline was not asked about {in_a_row(_NAMES.values())}; if it is a stored one, store it again"
         cut = self._before.cut_short | self._now.cut_short
         if parts := [f"{_NAMES[part]} ({asked or 'none'} asked)" for part, asked in cut.items() if part in _NAMES]:
             yield f"at this engine's pace, probes.budget cut short the test of {in_a_row(parts)}; raise it for more"
+        if parts := [_NAMES[part] for part in self._asked_of_one() if part not in self._skip and part not in cut]:
+            why = "one version died first, or the baseline is a stored one that has to be stored again"
+            yield f"its {in_a_row(parts)} were not compared in full: {why}"
+        tried = {answer.about for answer in in_mode(self._before.answers, AskMode.ADAPTER)}
+        if idle := [name for name in self._before.adapters if name in tried and name not in self._working_adapters()]:
+            same = f"the baseline answers much the same with and without the adapter {and_more(idle)}"
+            yield f"{same}, so its loss may not show"
+        finished = {old.asked for old in self._before.answers if old.is_right is not None}
+        if unfinished := sum(new.asked in finished and new.is_right is None for new in self._now.answers):
+            yield f"the token limit cut its thinking in {counted(unfinished, 'task')} that the baseline finished"
+
+    def _asked_of_one(self) -> Iterator[str]:
+        for part, mode in MODES.items():
+            own, earlier = (in_mode(each.answers, mode) for each in (self._now, self._before))
+            missed = {old.asked for old in earlier if not old.problem} - {new.asked for new in own}
+            # Only a baseline that has adapters, or that thinks, is asked those.
+            was_never_asked = not earlier and part not in (ADAPTERS, THINKING) and any(not new.problem for new in own)
+            if missed or was_never_asked:
+                yield part
+
+    def _working_adapters(self) -> list[str]:
+        return [
+            name for name in self._before.adapters if adapters.shows_an_effect(name, self._before.answers, self._noise)
+        ]
 
     def covered(self) -> Iterator[str]:
         """The parts in which something was compared."""
         asked = {answer.asked for answer in self._now.answers}
         both = [answer for answer in self._before.answers if answer.asked in asked and not answer.problem]
+        able = {score.family for score in self.scores if score.right_before}
         shown = {
             IMAGES: images.are_compared(both),
-            ADAPTERS: in_mode(both, AskMode.ADAPTER),
-            THINKING: in_mode(both, AskMode.UNTHINKING),
+            ADAPTERS: in_mode(both, AskMode.ADAPTER) and self._working_adapters(),
+            THINKING: thinking.can_be_turned_off(both) or tasks.THOUGHT in able,
             LENGTHY: in_mode(both, AskMode.LENGTHY),
-            TASKS: any(score.right_before for score in self.scores),
+            TASKS: able,
         }
         return (_NAMES[part] for part, evidence in shown.items() if evidence and part not in self._skip)
 
@@ -75,4 +105,4 @@ def compare_further(record: Record, baseline: Record) -> FurtherComparison:
 
 
 def _calls_tools(probing: Probing) -> bool:
-    return any(each.name == "tool_auto" and each.honoured for each in probing.api)
+    return any(each.name == tasks.TOOL_PROBE and each.honoured for each in probing.api)

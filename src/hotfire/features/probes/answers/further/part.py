@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hotfire.features.probes.answers.agreement import judge_within
+from hotfire.features.probes.answers.degenerate import in_answers, more_degenerate
 from hotfire.features.probes.answers.noise import Noise
-from hotfire.features.probes.answers.pairs import AnswerPair
+from hotfire.features.probes.answers.pairs import AnswerPair, compare
 from hotfire.features.probes.answers.questions import Prompts, Question
 from hotfire.records.load import TokenRule
 from hotfire.records.probes import Answer, AskMode
@@ -44,6 +45,7 @@ class Subject:
     # Gives such a value if another version has decided it.
     agreed_so_far: Callable[[str], str | None]
     is_baseline: bool
+    may_call_tools: bool = True
     # Other tasks for another seed.
     seed: int = 0
     # The fields that turn its thinking off, once they are known.
@@ -79,4 +81,13 @@ def in_mode(answers: Sequence[Answer], mode: AskMode, about: str | None = None) 
 
 def disagreement(noise: Noise, now: Sequence[Answer], before: Sequence[Answer]) -> Loss | None:
     difference = judge_within(noise, now, before).difference
-    return Loss(*difference) if difference else None
+    if difference:
+        return Loss(*difference)
+    # This needs no logprobs, and sees past the place where two answers part.
+    degenerate = next(more_degenerate(in_answers(now), in_answers(before), "answers"), None)
+    return Loss(degenerate, clearest_first(now, before)) if degenerate else None
+
+
+def clearest_first(now: Sequence[Answer], before: Sequence[Answer]) -> list[AnswerPair]:
+    pairs = [compare(old, new) for old in before for new in now if old.asked == new.asked and not old.problem]
+    return sorted(pairs, key=lambda pair: (pair.common_characters is None, -(pair.drift or 0)))

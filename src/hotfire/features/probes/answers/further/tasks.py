@@ -16,7 +16,9 @@ from hotfire.records.load import TokenRule
 from hotfire.records.probes import Answer, AskMode
 
 TOOLS = "tool calling"
-_THOUGHT = "reasoning"
+# The probe of `api` that fails if tools are no longer called at all.
+TOOL_PROBE = "tool_auto"
+THOUGHT = "reasoning"
 _ROUNDS, _IN_A_ROUND = 6, 6
 _THOUGHTS_IN_A_ROUND = 12
 _SHORT_TOKENS, _LONG_TOKENS = 32, 96
@@ -97,14 +99,14 @@ def _questions(subject: Subject, family: str, make: Callable[[random.Random], _T
     for number in numbers:
         task = make(random.Random(f"{subject.seed}/{family}/{number}"))
         path, text = (CHAT, task.text) if subject.chats else (COMPLETIONS, f"{task.text}\n\nAnswer:")
-        fields = prompt_field(path, text) | dict(task.fields) | ({} if family == _THOUGHT else subject.no_thinking)
+        fields = prompt_field(path, text) | dict(task.fields) | ({} if family == THOUGHT else subject.no_thinking)
         questions.append(Question(f"{family} {number}", path, fields, task.tokens, family, expect=task.expect))
     return questions
 
 
 def to_think_about(subject: Subject, round_number: int, tokens: int) -> list[Question]:
     numbers = range(round_number * _THOUGHTS_IN_A_ROUND, (round_number + 1) * _THOUGHTS_IN_A_ROUND)
-    return _questions(subject, _THOUGHT, lambda rng: _sum_to_think_about(rng, tokens), numbers)
+    return _questions(subject, THOUGHT, lambda rng: _sum_to_think_about(rng, tokens), numbers)
 
 
 def rounds(subject: Subject) -> Rounds:
@@ -114,7 +116,7 @@ def rounds(subject: Subject) -> Rounds:
         sample = filler(TokenRule(per_sentence=0), 100, random.Random(0))
         words = subject.agree("words to recall from", str(int(100 * tokens / predict(subject.rule, sample))))
         families = {"recall": lambda rng: _recall(rng, int(words)), **families}
-    if subject.chats:
+    if subject.chats and subject.may_call_tools:
         families[TOOLS] = _tool_call
     for number in range(_ROUNDS):
         for family, make in list(families.items()):

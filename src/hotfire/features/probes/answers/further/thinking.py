@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from hotfire.features.probes.answers.further import tasks
-from hotfire.features.probes.answers.further.part import Loss, Round, Rounds, Subject, disagreement, in_mode
+from hotfire.features.probes.answers.further.part import (
+    Loss,
+    Round,
+    Rounds,
+    Subject,
+    clearest_first,
+    disagreement,
+    in_mode,
+)
 from hotfire.features.probes.answers.noise import Noise
-from hotfire.features.probes.answers.pairs import compare
 from hotfire.features.probes.answers.questions import Question, short_questions
 from hotfire.features.probes.api.catalog import CHAT
 from hotfire.records.probes import Answer, AskMode
@@ -24,10 +31,10 @@ _ROUNDS = 2
 
 
 def rounds(subject: Subject) -> Rounds:
-    # A version that no longer thinks by default is still asked what its baseline was.
+    # A version is asked what its baseline was, whether or not it thinks by default itself.
     if subject.is_baseline:
         subject.agree("it thinks", str(subject.thinks))
-    if not (subject.thinks or subject.agreed_so_far("it thinks") == "True"):
+    if (subject.agreed_so_far("it thinks") or str(subject.thinks)) != "True":
         return
     chats = [each for each in short_questions(subject.prompts.alone) if each.path == CHAT]
 
@@ -49,8 +56,13 @@ def rounds(subject: Subject) -> Rounds:
 
 
 def _works(switch: str, answers: Sequence[Answer]) -> bool:
+    """A switch that only hides the thinking leaves no text."""
     own = in_mode(answers, AskMode.UNTHINKING, switch)
-    return bool(own) and not any(answer.problem or answer.only_thinks for answer in own)
+    return bool(own) and all(answer.text.strip() and not answer.only_thinks for answer in own)
+
+
+def can_be_turned_off(answers: Sequence[Answer]) -> bool:
+    return any(_works(name, answers) for name in _SWITCHES)
 
 
 def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:
@@ -58,8 +70,9 @@ def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss
     for switch in (name for name in _SWITCHES if _works(name, before)):
         own, earlier = (in_mode(answers, AskMode.UNTHINKING, switch) for answers in (now, before))
         if own and all(answer.only_thinks for answer in own):
-            pairs = [compare(old, new) for old in earlier for new in own if old.asked == new.asked]
-            return Loss(f"{json.dumps(_SWITCHES[switch])} no longer turns its thinking off", pairs)
+            return Loss(
+                f"{json.dumps(_SWITCHES[switch])} no longer turns its thinking off", clearest_first(own, earlier)
+            )
         if loss := disagreement(noise, own, earlier):
             return loss
     return None
