@@ -45,8 +45,8 @@ def coarse():
 
 
 def late():
-    """Faults that leave the first 16 tokens alone."""
-    flags = ("", "--dry-multiplier 3 --dry-allowed-length 20 --dry-sequence-breaker none", "--n-predict 40")
+    """A sampler that leaves the first 20 tokens alone, and then spoils what repeats the prompt."""
+    flags = ("", "--dry-multiplier 20 --dry-allowed-length 20 --dry-penalty-last-n 1024")
     return Table({each: on(smol(), each) for each in flags}, 3, (LENGTHY, TASKS), 100)
 
 
@@ -61,19 +61,25 @@ def adapters():
 
 def images():
     folder = Path(os.environ["SMOLVLM"])
-    model, projector, shifted = folder / "vlm.gguf", folder / "mmproj.gguf", folder / "mmproj-shifted.gguf"
-    shutil.copyfile(projector, shifted)
-    mean = gguf.GGUFReader(shifted, "r+").fields["clip.vision.image_mean"]
-    for place in mean.data:
-        mean.parts[place][0] = 0
+
+    def projector_with(name, **values):
+        path = shutil.copyfile(folder / "mmproj.gguf", folder / f"mmproj-{name}.gguf")
+        fields = gguf.GGUFReader(path, "r+").fields
+        # One tile and not 17, which would take a CPU minutes.
+        for key, value in {"preproc_image_size": 512, **values}.items():
+            field = fields[f"clip.vision.{key}"]
+            for place in field.data:
+                field.parts[place][0] = value
+        return path
+
+    model, projector, shifted = folder / "vlm.gguf", projector_with("small"), projector_with("uncentred", image_mean=0)
     flags = {
         "": f"--mmproj {projector}",
         "healthy: -fa off": f"--mmproj {projector} -fa off",
-        "healthy: a q8_0 KV cache": f"--mmproj {projector} -ctk q8_0 -ctv q8_0",
         "pixels not centred": f"--mmproj {shifted}",
         "no projector": "",
     }
-    return Table({name: on(model, f"-c 8192 {each}") for name, each in flags.items()}, 1, (IMAGES,))
+    return Table({name: on(model, f"-c 8192 {each}") for name, each in flags.items()}, 1, (IMAGES,), 600)
 
 
 def pooling(repository, endpoint, flag, faulty_flags):

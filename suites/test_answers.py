@@ -84,6 +84,11 @@ def compare(cell: Cell, record: Record, baseline: Record, warn: Warn) -> None:
             f"the baseline {old} does not give the same answer twice, so the answers cannot be compared; "
             "make it honour temperature 0, or leave this check out with probes.skip: [answers]"
         )
+    if further.baseline_was_too_slow_for_images:
+        unknown(
+            f"the baseline {old} did not answer about an image in time; raise timeouts.stall, "
+            "or set probes.skip: [answers.images]"
+        )
     if alone := {answer.asked for answer in now.answers} - {answer.asked for answer in before.answers}:
         warn(f"{len(alone)} prompts were not compared, since the baseline {old} did not get to answer them")
     for caveat in (*agreement.caveats, *further.caveats()):

@@ -120,6 +120,8 @@ class Talker:
             return part["text"]
         if self.has("dies of an image"):
             self.process.exit(1)
+        if self.has("hangs on an image"):
+            self.process.hang()
         if self.has("drops images"):
             return ""
         if not self.has("sees"):

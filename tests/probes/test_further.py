@@ -77,6 +77,12 @@ def test_a_baseline_that_only_dropped_images_may_be_followed_by_one_that_refuses
     assert (run.code, "images" in run.cell("new")["also_compared"]) == (0, False), run
 
 
+def test_a_baseline_that_is_too_slow_for_an_image_is_no_pass(project):
+    versions = scenarios(old=having("hangs on an image"), new="")
+    check = answers_of(project.run("-k", "answers", versions=versions, timeouts={"stall": "3s"}, **KEYS), "new")
+    assert (check["verdict"], "raise timeouts.stall" in check["message"]) == ("unknown", True)
+
+
 def test_after_an_image_has_killed_both_the_rest_is_still_compared(project):
     both = ("dies of an image", "able")
     run = project.run(versions=scenarios(old=having(*both), new=having(*both, "forgetful")), **KEYS)

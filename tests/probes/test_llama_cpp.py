@@ -2,6 +2,9 @@
 
 import pytest
 
+from hotfire.sources.builtin_models import write_model
+from tests.lora import write_adapter
+from tests.minilm import EMBEDDER, RERANKER, minilm
 from tests.project import failed, scenarios
 
 pytestmark = pytest.mark.engine
@@ -63,3 +66,35 @@ def test_on_the_sharp_model_faults_fail_and_healthy_flags_pass(project):
     said = " ".join(run.stdout.split()).partition("Settings that changed from old to template: ")[2]
     assert said.startswith("you start it with --no-jinja; you start it with --chat-template chatml; "), run
     assert "a sampler default has changed" in run.cell("penalty")["checks"]["answers"]["message"]
+
+
+def test_an_adapter_that_has_lost_its_effect_fails(project):
+    model = project.folder / "sharp.gguf"
+    write_model("builtin:sharp", model)
+    whole, idle = (write_adapter(model, project.folder / str(size) / "style.gguf", size) for size in (0.3, 0))
+    versions = scenarios(old=f"--lora {whole}", attention=f"--lora {whole} -fa off", idle=f"--lora-scaled {idle}:0")
+    keys = KEYS | {"models": str(model), "conda": "llama.cpp ==9222 cpu*"}
+    run = project.run("-k", "answers", versions=versions, **keys | {"probes": {"budget": 0}})
+    assert (failed(run.cell("attention")), "adapters" in run.cell("attention")["also_compared"]) == (set(), True), run
+    assert failed(run.cell("idle")) == {"answers"}
+
+
+@pytest.mark.parametrize(
+    ("repository", "flag", "endpoint"),
+    [(EMBEDDER, "--embeddings", "embeddings"), pytest.param(RERANKER, "--reranking", "rerank", marks=pytest.mark.long)],
+)
+def test_a_real_model_that_does_not_generate_passes_an_upgrade_and_fails_a_wiped_tensor(
+    project, repository, flag, endpoint
+):
+    whole, wiped = (minilm(repository, zeroed=name) for name in (None, "blk.3.attn_output.weight"))
+    versions = [
+        {"name": name, "conda": f"llama.cpp =={build} cpu*", "args": f"-m {model}"}
+        for name, build, model in (("8646", 8646, whole), ("9222", 9222, whole), ("wiped", 9222, wiped))
+    ]
+    keys = {"conda": None, "models": None, "workload": None, "concurrency": 2, "args": f"{flag} -t 1 -b 96 -ub 96"}
+    run = project.run(versions=versions, **KEYS | keys | {"command": "llama-server --port {port}"})
+    assert [failed(cell) for cell in run.cells] == [set(), set(), {"answers"}], run
+    assert (run.record("9222")["pooled"], 90 <= run.cell("9222")["capacity"]["context_tokens"] <= 96) == (
+        endpoint,
+        True,
+    )

@@ -17,11 +17,8 @@ _ONE_OF_SEVERAL_NODES = re.compile(
     r"--(nnodes|num.nodes)[ =](?!1\b)|--(data.parallel.(start.)?rank|node.rank)[ =](?!0\b)|--headless\b"
     r"|--rpc[ =]|\bLLAMA_ARG_RPC=\S"
 )
-_GENERATES_NOTHING = re.compile(
-    r"--runner[ =]pooling|--(task|convert)[ =](embed\w*|classify|score|reward)|--is.embedding(?![\w-])"
-    r"|--(embeddings?|rerank(ing)?)(?![\w-])|\bLLAMA_ARG_(EMBEDDINGS|RERANKING)=(?i:1|true|on)"
-    r"|text-embeddings-inference|trtllm-serve embeddings"
-)
+_CLASSIFIES = re.compile(r"--(task|convert)[ =](classify|reward)")
+_UNKNOWN_EMBEDDER = re.compile(r"text-embeddings-inference|trtllm-serve embeddings")
 _BUILT_FOR_OTHER_GPUS = re.compile(r"\b(rocm|vulkan|gaudi|neuronx?|ascend|musa|sycl|xpu|tpu|hpu|server-intel)(?![a-z])")
 
 
@@ -48,8 +45,11 @@ def why_unsupported(container: Container, config: Mapping[str, str]) -> str | No
         return SPLIT
     if _ONE_OF_SEVERAL_NODES.search(line) or _has_ranks_elsewhere(line):
         return SEVERAL_NODES
-    if sign := _GENERATES_NOTHING.search(line):
-        return f"it serves embeddings or reranking ({sign[0]}), and hotfire can only load a server that generates text"
+    if sign := _CLASSIFIES.search(line):
+        way_on = "if it serves /v1/rerank, write image and args in the matrix"
+        return f"it is a classifier or a reward model ({sign[0]}), which hotfire cannot load; {way_on}"
+    if sign := _UNKNOWN_EMBEDDER.search(line):
+        return f"hotfire does not know how to start {sign[0]}; {_AT_A_URL}"
     # Vulkan also runs on NVIDIA's GPUs, and a host with those may pass /dev/dri as well.
     build = _BUILT_FOR_OTHER_GPUS.search((container.image or "").lower())
     other = container.other_accelerator or (build and f"a build for {build[0]}")

@@ -40,6 +40,7 @@ class Answer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     prompt: str
     # Why there is no answer.
     problem: str | None = None
+    timed_out: bool = False
     text: str = ""
     reasoning: str = ""
     only_thinks: bool = False

@@ -136,7 +136,8 @@ class Asker:
         requests = [self._request(question) for question in questions]
         answers = []
         for question, request, first in zip(questions, requests, self._session.send_together(requests), strict=True):
-            reply = self._session.send(*request) if _problem(first) and not timed_out(first) else first
+            may_do_better = _problem(first) and (requests[1:] or not timed_out(first))
+            reply = self._session.send(*request) if may_do_better else first
             answer = _answer(question, mode, reply)
             if question.expect:
                 answer = replace(answer, is_right=_is_right(question.expect, reply))
@@ -191,6 +192,7 @@ def _answer(question: Question, mode: AskMode, reply: Reply) -> Answer:
         asked=question.id,
         prompt=text if len(text) <= 200 else f"{text[:60]} ... {text[-120:]}",
         problem=problem and excerpt(problem, 300),
+        timed_out=timed_out(reply),
         text=_kept(said, kept),
         reasoning=_kept(choice.reasoning, kept) if choice else "",
         only_thinks=bool(choice and choice.only_thinks),

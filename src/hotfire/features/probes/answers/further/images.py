@@ -70,7 +70,7 @@ def rounds(subject: Subject) -> Rounds:
     # A version is asked all the same if it has stopped looking, so that its answers show it.
     if subject.agree("images are seen", str(_sees(first + others) or not subject.is_baseline)) == "True":
         yield Round([_question(2)], AskMode.IMAGE, is_needed=True)
-        yield Round([_question(number) for number in range(3, len(_SHOWN))], AskMode.IMAGE)
+        yield Round([_question(number) for number in range(3, len(_SHOWN))], AskMode.IMAGE, one_by_one=True)
 
 
 def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:

@@ -102,8 +102,8 @@ class Interview:
 
     def _ask(self, name: str, turn: Round) -> list[Answer]:
         answers: list[Answer] = []
-        while left := turn.questions[len(answers) :]:
-            batch = left[: self._pace.streams if turn.is_needed else self._how_many_fit(left)]
+        while left := turn.questions[len(answers) :][: 1 if turn.one_by_one else self._pace.streams]:
+            batch = left if turn.is_needed else left[: self._how_many_fit(left)]
             if not batch:
                 self.cut_short[name] = self._asked[name]
                 break
@@ -116,6 +116,6 @@ class Interview:
     def _how_many_fit(self, questions: Sequence[Question]) -> int:
         """At once, and in the time that is left."""
         room_s = min(self._deadline - time.monotonic(), self._pace.longest_s)
-        sizes = range(1, min(len(questions), self._pace.streams) + 1)
+        sizes = range(1, len(questions) + 1)
         own = max((size for size in sizes if self._pace.time_for(questions[:size]) <= room_s), default=0)
         return int(self._subject.agree(f"of {self._pace.streams} streams, for {questions[0].name}", str(own)))

@@ -54,6 +54,13 @@ class FurtherComparison:
     def tasks_are_a_test(self) -> bool:
         return TASKS not in self._skip and sum(score.right_before for score in self.scores) >= tasks.ENOUGH_RIGHT
 
+    @property
+    def baseline_was_too_slow_for_images(self) -> bool:
+        """It did not refuse one, so it may well take them."""
+        earlier = in_mode(self._before.answers, AskMode.IMAGE)
+        has_timed_out = any(answer.timed_out for answer in earlier)
+        return has_timed_out and IMAGES not in self._skip and not images.are_compared(earlier)
+
     def caveats(self) -> Iterator[str]:
         cut = self._before.cut_short | self._now.cut_short
         if parts := [f"{_NAMES[part]} ({asked or 'none'} asked)" for part, asked in cut.items() if part in _NAMES]:

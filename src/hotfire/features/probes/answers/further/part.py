@@ -18,6 +18,8 @@ class Round(NamedTuple):
     mode: AskMode
     # It shows whether a feature is there at all, so it is asked whatever the budget.
     is_needed: bool = False
+    # For questions whose time the engine's pace does not tell.
+    one_by_one: bool = False
 
 
 Rounds = Generator[Round, list[Answer], None]
