@@ -18,7 +18,7 @@ FAULTS = {
     "dies_of_an_image": (["dies of an image"], "death", "failed on the prompts of answers.images"),
     "no_adapter": (["-an adapter"], "answers.adapters", "it no longer lists the adapter tuned"),
     "idle_adapter": (["ignores its adapter"], "answers.adapters", "the adapter tuned now answers as the base model"),
-    "other_adapter": (["another adapter"], "answers.adapters", "through the adapter tuned"),
+    "other_adapter": (["another adapter"], "answers.adapters", "of the effect that it had"),
     "late": (["garbled from token 40"], "answers.long", "They part at token 41"),
     "switch": (["ignores the switch"], "answers.thinking", "no longer turns its thinking off"),
     "unthinking": (["garbled without thinking"], "answers.thinking", "with thinking off"),

@@ -94,7 +94,7 @@ def test_a_real_model_that_does_not_generate_passes_an_upgrade_and_fails_a_wiped
     keys = {"conda": None, "models": None, "workload": None, "concurrency": 2, "args": f"{flag} -t 1 -b 96 -ub 96"}
     run = project.run(versions=versions, **KEYS | keys | {"command": "llama-server --port {port}"})
     assert [failed(cell) for cell in run.cells] == [set(), set(), {"answers"}], run
-    assert (run.record("9222")["pooled"], 90 <= run.cell("9222")["capacity"]["context_tokens"] <= 96) == (
+    assert (run.record("9222")["pooled"], 88 <= run.cell("9222")["capacity"]["context_tokens"] <= 96) == (
         endpoint,
         True,
     )

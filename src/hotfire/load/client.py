@@ -1,6 +1,5 @@
 """A conversation with one server: find out what it accepts, probe it, and load it."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,13 +9,12 @@ from msgspec.structs import replace
 
 from hotfire.engines.profile import Profile
 from hotfire.load import control
-from hotfire.load.batches import LONGEST_TRIED_TOKENS, as_pooled, batch_request, source_class
+from hotfire.load.batches import LONGEST_TRIED_TOKENS, as_pooled, source_class
 from hotfire.load.calibration import calibrate
 from hotfire.load.driver import LoadProgress, Observer, drive, send_one
 from hotfire.load.forcing import forcing_fields
 from hotfire.load.pacing import ClosedLoop, pace_of
-from hotfire.load.pooled import EMBEDDINGS, PATHS, RERANK
-from hotfire.load.pooling_server import embeds_in_earnest, is_not_offered, longest_taken, stated_limit
+from hotfire.load.pooling_server import PoolingServer, is_not_offered
 from hotfire.load.probes import PROBE_TOKENS, probe_body, probe_request, probe_text
 from hotfire.load.prompt_file import traffic_of
 from hotfire.load.prose import predict
@@ -90,42 +88,29 @@ class Client:
 
     def _probe_as_pooled(self, timeout_s: float) -> Outcome | None:
         """The outcome on the endpoint that it serves in place of generation, if there is one."""
-        text, fields = probe_text(0), self.common_fields()
-
-        def ask(workload: Workload) -> Outcome:
-            return self._send(probe_request(workload, self._profile.stream, fields, text, PROBE_TOKENS), timeout_s)
-
-        if ask(replace(self._workload, endpoint="chat")).text:
+        chat = replace(self._workload, endpoint="chat")
+        request = probe_request(chat, self._profile.stream, self.common_fields(), probe_text(0), PROBE_TOKENS)
+        if self._send(request, timeout_s).text:
             return None
-        outcomes = {endpoint: ask(as_pooled(self._workload, endpoint)) for endpoint in (RERANK, EMBEDDINGS)}
-        served = [endpoint for endpoint, outcome in outcomes.items() if outcome.text]
-        if served[1:] and embeds_in_earnest(self._target, fields, timeout_s):
-            served.remove(RERANK)
-        if served:
-            self.expect(served[0])
-            return self._probe_in_any_dialect(timeout_s)
-        for endpoint, outcome in outcomes.items():
-            if not is_not_offered(outcome):
-                return dataclasses.replace(outcome, detail=f"{PATHS[endpoint]} fails too: {outcome.detail}")
-        return None
+        endpoint, failure = self._as_pooling_server(self.common_fields(), timeout_s).served()
+        if endpoint is None:
+            return failure
+        self.expect(endpoint)
+        return self._probe_in_any_dialect(timeout_s)
 
     def find_limit(self, context_tokens: int | None, *, can_take_harm: bool) -> int | None:
         """Sizes a pooled load to the longest input that the server takes. Gives its context, as far as that shows."""
         assert self.pooled
-        endpoint, fields = self.pooled, self._fields(self._dialect, self._workload.body)
-        rule, stated = self._learn_token_rule(), stated_limit(self._target, self._model, context_tokens)
-
-        def takes(text: str) -> bool:
-            return not self._send(batch_request(endpoint, fields, [text], rule), self._timeouts.stall).fault
-
+        server = self._as_pooling_server(self._fields(self._dialect, self._workload.body), self._timeouts.stall)
         # A server that others depend on is sent nothing much longer than its load.
-        wanted = max(int(self._workload.prompt_tokens.high / 0.9), LONGEST_TRIED_TOKENS if can_take_harm else 0)
-        most = min(stated or wanted, wanted)
-        taken = longest_taken(takes, rule, most)
-        # Another text of the same length may take a few tokens more.
-        self._own_rule = replace(rule, longest_input=int(0.95 * (taken or most)))
-        has_met_a_limit = 0 < taken < 0.9 * most
-        return taken if has_met_a_limit else stated or taken or None
+        wanted = max(self._workload.prompt_tokens.high, LONGEST_TRIED_TOKENS if can_take_harm else 0)
+        rule = self._learn_token_rule()
+        limit = server.limit(self.pooled, rule, context_tokens, wanted)
+        self._own_rule = replace(rule, longest_input=limit.longest_input)
+        return limit.context_tokens
+
+    def _as_pooling_server(self, fields: dict[str, Any], timeout_s: float) -> PoolingServer:
+        return PoolingServer(self._target, fields, lambda request: self._send(request, timeout_s), timeout_s)
 
     def _probe_in_any_dialect(self, timeout_s: float) -> Outcome:
         text = probe_text(next(self._probes))

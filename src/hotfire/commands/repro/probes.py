@@ -104,7 +104,11 @@ def _tasks(record: Record, baseline: Record, now: Probing) -> Iterator[dict[str,
 
 
 def _in_brief(answer: Answer) -> dict[str, Any]:
-    return {"text": answer.reasoning + answer.text, "logprobs": [token.logprob for token in answer.tokens]}
+    return {
+        "text": answer.reasoning + answer.text,
+        "only_thinks": answer.only_thinks,
+        "logprobs": [token.logprob for token in answer.tokens],
+    }
 
 
 def _probes(record: Record, now: Probing, before: Probing) -> Iterator[dict[str, Any]]:

@@ -44,13 +44,17 @@ def _of_task(task: Any, post: Post) -> str | None:
     return None
 
 
-def _distance(reply: Reply, answer: Any) -> tuple[int, float]:
-    """How far a reply is from a stored answer: by the text that they begin with, and then by their logprobs."""
+def _distance(reply: Reply, answer: Any) -> tuple[int, bool, float]:
+    """How far a reply is from a stored answer: by the text that they begin with, by thinking, and by logprobs."""
     (choice,) = reply.choices.values()
     pairs = enumerate(zip(choice.reasoning + choice.text + "\0", answer["text"] + "\0", strict=False))
     common = next((at for at, (own, stored) in pairs if own != stored), 1 << 30)
     logprobs = zip(choice.tokens, answer["logprobs"], strict=False)
-    return -common, sum(abs(token[1] - stored) for token, stored in logprobs)
+    return (
+        -common,
+        choice.only_thinks != answer["only_thinks"],
+        sum(abs(token[1] - stored) for token, stored in logprobs),
+    )
 
 
 def _of_probe(probe: Any, post: Post) -> Iterator[str]:

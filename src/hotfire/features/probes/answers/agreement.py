@@ -15,6 +15,8 @@ from hotfire.records.record import Record
 _USELESS_DRIFT_LIMIT = 1.5
 # As multiples of the limit: the drift that fails one answer alone, and a margin that is no near tie.
 _LONE_DRIFT, _WIDE_MARGIN = 5, 5
+# And that of one route. Completions are the noisier, since a model is less sure of itself without its template.
+_ROUTE_DRIFT = 1.5
 # Among hundreds of tokens, a few of a mixture of experts move far.
 _WIDE_MARGIN_IF_LENGTHY = 12
 _CLEAR_SHORTFALL = 0.05
@@ -89,7 +91,6 @@ class _AnswerComparison:
             for each in asked
             if not each.problem
         ]
-        self._noise = noise
         self._own, self._limit, self._given_limit = noise.pairs, noise.limit, noise.given_limit
         self._is_of_first_modes = all(answer.mode in _FIRST_MODES for answer in candidate)
         # Healthy answers that are this long mostly part somewhere.
@@ -156,7 +157,7 @@ class _AnswerComparison:
         # A fault of one route, or of one script, is lost in the mean of a mode.
         for is_chat in () if drifted else (True, False):
             own = [pair for pair in measured if pair.candidate.is_chat is is_chat]
-            if len(own) >= 2 * _FEWEST_PAIRS and mean_drift(own) > self._noise.limit_of_route(is_chat=is_chat):
+            if len(own) >= 2 * _FEWEST_PAIRS and mean_drift(own) > _ROUTE_DRIFT * max(map(self._limit, AskMode)):
                 drifted += own
         drifted = drifted or [
             pair for pair in measured if mean_drift([pair]) > _LONE_DRIFT * self._limit(pair.candidate.mode)

@@ -45,7 +45,7 @@ class Noise:
         groups = [[pair for pair in within if pair.baseline.mode is first] for first in (AskMode.ALONE, AskMode.CROWD)]
         self._of_modes = [mean_drift(group) for group in groups if group] or [0.0]
         # An exact repeat only shows that the sums were done in the same order.
-        self._rounded_apart = [
+        rounded_apart = [
             pair
             for group in (*groups, between)
             if mean_drift(group) < _LEAST_FAULT
@@ -53,7 +53,7 @@ class Noise:
             if (pair.drift or 0) > _EXACT
         ]
         # The drift that another order of the sums gives.
-        self.rounding = _rounding_in(self._rounded_apart)
+        self.rounding = min(_MOST_ROUNDING, mean_drift(rounded_apart)) if len(rounded_apart) >= _FEWEST_PAIRS else 0.0
         self.pairs = within + between
         self.given_limit = given_limit
         self._least_limit = _LEAST_COARSE_LIMIT if is_coarse else LEAST_DRIFT_LIMIT
@@ -64,16 +64,6 @@ class Noise:
             return self.given_limit
         of_mode = (max if mode in (AskMode.WARM, AskMode.CROWD) else min)(self._of_modes)
         return max(self._least_limit, _NOISE_FACTOR * max(of_mode, self.rounding))
-
-    def limit_of_route(self, *, is_chat: bool) -> float:
-        """Completions are the noisier, since a model is less sure of itself without its template."""
-        own = [pair for pair in self._rounded_apart if pair.baseline.is_chat is is_chat]
-        of_route = _NOISE_FACTOR * _rounding_in(own) if self.given_limit is None else 0.0
-        return max(of_route, *map(self.limit, AskMode))
-
-
-def _rounding_in(pairs: Sequence[AnswerPair]) -> float:
-    return min(_MOST_ROUNDING, mean_drift(pairs)) if len(pairs) >= _FEWEST_PAIRS else 0.0
 
 
 def noise_of(baseline: Record, given_limit: float | None) -> Noise:
