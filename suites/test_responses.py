@@ -22,5 +22,7 @@ def test_isolation(record: Record) -> None:
             f"{record.cell.title} mixed up requests in {record.load.crossed_markers} responses: {example.detail}"
         )
     require_whole_load(record)
+    if record.pooled:
+        pytest.skip("it does not generate; answers compares each input of a batch with the same one alone")
     if not record.load.own_markers:
         pytest.skip("no response repeated the marker in its prompt, so a mix-up could not have shown")

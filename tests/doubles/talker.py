@@ -32,6 +32,7 @@ def parse_options(arguments=None):
     parser.add_argument("--context", type=int, help="stated by /v1/models; without it, 4,096 and not stated")
     parser.add_argument("--noise", type=float, default=0)
     parser.add_argument("--has", action="append", default=[], help="a trait or a fault: see the calls of has()")
+    parser.add_argument("--bug", dest="has", action="append", help="the same, as a flag that a search can take out")
     return parser.parse_known_args(arguments)[0]
 
 

@@ -179,6 +179,16 @@ def test_each_engine_names_its_adapters_in_its_own_way(tmp_path, engine, args, l
     assert [adapter.choice for adapter in adapters_of(cell, "m", {"data": listed}, loaded)] == choices
 
 
+@pytest.mark.long
+@pytest.mark.with_processes
+@pytest.mark.parametrize("fault", ["sees wrongly", "ignores its adapter", "forgetful"])
+def test_explain_finds_the_flag_that_brought_it(project, fault):
+    versions = scenarios(old="", new=["--bug", fault])
+    matrix = project.write(versions=versions, args=having("sees", "an adapter", "able"), **KEYS)
+    found = project.hotfire("explain", matrix, "--json").json
+    assert found["workaround"]["remove"] == ["--bug"], found
+
+
 class TestNoise:
     """0.19 in each launch makes a drift of about 0.25 between two, as FP8 does. A repeat in one launch is exact."""
 

@@ -10,7 +10,7 @@ from tests.project import failed, outcome, scenarios
 
 pytestmark = pytest.mark.in_memory
 
-KEYS = {"command": TALKER, "workload": None, "concurrency": 2}
+KEYS = {"command": TALKER, "workload": None, "probes": None, "concurrency": 2}
 # The kind of server; its fault; the check that fails; words of its message.
 FAULTS = {
     "unusable": ("embeds", "500 for inputs", "startup", "does not embed: HTTP 500"),  # ollama 9805
@@ -104,6 +104,15 @@ def test_bisect_finds_the_version_whose_vectors_changed(project):
     matrix = project.write(versions=scenarios(a=good, b=[*good, "--salt", "b"], c=bad, d=[*bad, "--salt", "d"]), **KEYS)
     found = project.hotfire("bisect", matrix, "--certain", "--json").json
     assert (found["check"], found["first_bad"]) == ("answers", "c")
+
+
+@pytest.mark.with_processes
+def test_explain_finds_the_flag_that_changed_the_vectors(project):
+    matrix = project.write(
+        versions=scenarios(old="", new=["--bug", "turns its vectors"]), args=having("only embeds"), **KEYS
+    )
+    found = project.hotfire("explain", matrix, "--json").json
+    assert found["workaround"]["remove"] == ["--bug"], found
 
 
 def test_scores_are_read_in_the_order_of_the_request_from_either_form():

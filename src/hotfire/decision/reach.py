@@ -34,7 +34,7 @@ def reach_of(version: JudgedVersion) -> str:
         contexts = [tokens for result in served if (tokens := result.capacity.context_tokens)]
         context = f" (the context holds {max(contexts):,})" if contexts else ""
         parts.append(f"prompts of {prompt:,} tokens{context}")
-    if usages := [usage for result in served if (usage := result.pressure.peak_kv_usage) is not None]:
+    if usages := [usage for result in served if (usage := result.pressure.peak_kv_usage)]:
         parts.append(f"{max(usages):.0%} of the KV cache")
     honoured = {name for result in served for name in result.features}
     features = in_a_row(feature for feature, probes in _FEATURES.items() if honoured.intersection(probes))
