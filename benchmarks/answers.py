@@ -40,7 +40,7 @@ def faults():
 
 
 def coarse():
-    """A 4-bit KV cache in both versions makes rounding as loud as FP8 does."""
+    """A 4-bit KV cache in both versions makes rounding louder, as FP8 does."""
     return Table({each: on(smol(), each) for each in (COARSE, f"{COARSE} -ub 16 --no-cache-prompt")}, 20)
 
 

@@ -47,7 +47,7 @@ def reach_of(version: JudgedVersion) -> str:
 def with_what_was_probed(result: CellResult, record: Record | None, baseline: Record | None) -> CellResult:
     if not (record and record.probing and baseline and baseline.probing):
         return result
-    outcomes = probe_outcomes(record.probing, baseline.probing, record.cell.settings.probes.skip)
+    outcomes = probe_outcomes(record.probing, baseline.probing, record.cell.settings.probes)
     untested = {outcome.name: outcome.before for outcome in outcomes if outcome.fate is Fate.UNTESTED}
     refusal = None
     if untested.keys() >= set(_FEATURES["tool calls"]) and (before := untested["tool_required"]):

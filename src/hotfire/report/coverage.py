@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from hotfire.common.text import counted, excerpt, in_a_row
 from hotfire.common.vocabulary import Verdict
 from hotfire.decision.wording import words_for
+from hotfire.features.probes.api.catalog import shipped_probes
 from hotfire.matrix.cell import Cell
 from hotfire.records.results import CellResult, Results
 
@@ -66,6 +67,6 @@ def _of_the_api(cells: Sequence[CellResult]) -> Iterator[str]:
     names = list(dict.fromkeys(name for cell in cells for name in cell.untested_probes))
     if refusal := next((cell.tools_refusal for cell in cells if cell.tools_refusal), None):
         yield f"tool calls, which the baseline refuses: {excerpt(refusal, 220)}"
-        names = [name for name in names if "tool" not in name]
+        names = [name for name in names if not (name in shipped_probes() and "tool" in name)]
     if names:
         yield f"the API probes {', '.join(names)}: report.html says why"

@@ -37,7 +37,7 @@ def probe_table(record: Record | None, baseline: Record | None) -> ProbeTable:
     if not (record and record.probing and baseline and baseline.probing):
         return ProbeTable([])
     rows = []
-    for outcome in probe_outcomes(record.probing, baseline.probing, record.cell.settings.probes.skip):
+    for outcome in probe_outcomes(record.probing, baseline.probing, record.cell.settings.probes):
         evidence = _evidence(outcome, record, baseline) if outcome.fate in (Fate.LOST, Fate.CHANGED) else []
         rows.append(ProbeRow(outcome, _COLOURS.get(outcome.fate, Verdict.PASS), evidence))
     return ProbeTable(rows)

@@ -1,10 +1,11 @@
 """What became of each probe from a baseline to its candidate, so that a report can show what a pass rests on."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
 from hotfire.features.probes.api.changes import ApiChange, api_changes
+from hotfire.matrix.settings import Probes
 from hotfire.records.probes import ProbeResult, Probing
 
 _NO_SUCH_ROUTE = (404, 405, 501)
@@ -27,10 +28,10 @@ class ProbeOutcome(NamedTuple):
     before: ProbeResult | None
 
 
-def probe_outcomes(now: Probing, before: Probing, accepted: Collection[str]) -> list[ProbeOutcome]:
+def probe_outcomes(now: Probing, before: Probing, settings: Probes) -> list[ProbeOutcome]:
     """One for each probe that either version was sent or never got to, the losses first."""
     changes: dict[str, list[ApiChange]] = {}
-    for change in api_changes(now.api, before.api, accepted):
+    for change in api_changes(now.api, before.api, settings.skip):
         changes.setdefault(change.probe, []).append(change)
     own, earlier = ({result.name: result for result in each.api} for each in (now, before))
     outcomes = []
@@ -39,7 +40,7 @@ def probe_outcomes(now: Probing, before: Probing, accepted: Collection[str]) -> 
         if name in now.deaths and name not in before.deaths:
             fate, why = Fate.LOST, f"it killed this version: {now.deaths[name].evidence}"
         elif name in changes:
-            fate = Fate.LOST if any(change.is_promised for change in changes[name]) else Fate.CHANGED
+            fate = Fate.LOST if settings.strict or any(change.is_promised for change in changes[name]) else Fate.CHANGED
             why = "; ".join(change.what.removeprefix(f"{name}: ") for change in changes[name])
         elif name in before.pointless and not (new and new.honoured):
             fate, why = Fate.UNTESTED, "the baseline does not pass the probe that it builds on"

@@ -10,6 +10,7 @@ from hotfire.matrix.settings import ADAPTERS, IMAGES, LENGTHY, TASKS, THINKING
 from hotfire.records.probes import AskMode, Further, Probing
 from hotfire.records.record import Record
 
+_FEWEST_LONG_ANSWERS = 4
 MODES = {
     IMAGES: AskMode.IMAGE,
     ADAPTERS: AskMode.ADAPTER,
@@ -91,16 +92,16 @@ class FurtherComparison:
         ]
 
     def covered(self) -> Iterator[str]:
-        """The parts in which something was compared."""
+        """The parts in which enough was compared for a fault to show."""
         asked = {answer.asked for answer in self._now.answers}
         both = [answer for answer in self._before.answers if answer.asked in asked and not answer.problem]
-        able = {score.family for score in self.scores if score.right_before}
+        right = {score.family: score.right_before for score in self.scores}
         shown = {
             IMAGES: images.are_compared(both),
             ADAPTERS: in_mode(both, AskMode.ADAPTER) and self._working_adapters(),
-            THINKING: thinking.can_be_turned_off(both) or tasks.THOUGHT in able,
-            LENGTHY: in_mode(both, AskMode.LENGTHY),
-            TASKS: able,
+            THINKING: thinking.can_be_turned_off(both) or right.get(tasks.THOUGHT, 0) >= tasks.FEWEST_RIGHT,
+            LENGTHY: len(in_mode(both, AskMode.LENGTHY)) >= _FEWEST_LONG_ANSWERS,
+            TASKS: sum(right.values()) >= tasks.FEWEST_RIGHT,
         }
         return (_NAMES[part] for part, evidence in shown.items() if evidence and part not in self._skip)
 

@@ -27,6 +27,8 @@ _UNLIKELY = 0.001
 _LEAST_FALL = 0.1
 # With fewer right answers of the baseline's, the tasks alone are no test.
 ENOUGH_RIGHT = 20
+# With fewer, not even the loss of all would be beyond chance.
+FEWEST_RIGHT = 10
 _THINGS = ("lamp", "chair", "kettle", "pencil", "blanket", "ladder", "mirror", "basket")
 _ORDER_TOOL = {
     "type": "function",
