@@ -53,7 +53,7 @@ def test_a_server_that_goes_away_is_not_asked_for_ever(endpoint):
 
 
 def test_the_forms_cover_every_fault():
-    elsewhere = {"stalled", "no_connection", "timeout", "engine_died"}
+    elsewhere = {"stalled", "no_connection", "timeout", "engine_died", "bad_result"}
     assert {fault for fault, _, _ in BROKEN.values()} | elsewhere == set(Fault)
 
 

@@ -121,6 +121,12 @@ def test_with_no_time_a_lost_feature_still_fails_and_a_pass_says_what_was_left_o
     assert "long answers (none asked)" in warning
 
 
+def test_on_a_shared_engine_the_widest_load_fails(project):
+    versions = scenarios(old=having("sees"), new="")
+    run = project.run(versions=versions, reuse_engine=True, **KEYS | {"concurrency": [1, 4]})
+    assert ([failed(cell) for cell in run.cells_of("new")], run.code) == ([set(), {"answers"}], 1)
+
+
 def test_a_stored_baseline_gives_its_text_to_go_on_from(project):
     project.hotfire("run", project.write(versions=scenarios(old=having("long-winded")), **KEYS), out="stored")
     run = project.run("--baseline", "stored", versions=scenarios(new=having("long-winded", noise=0.1)), **KEYS)

@@ -60,6 +60,8 @@ class Further(Struct, frozen=True, kw_only=True):
     """What it said about images, through adapters, at length, and to tasks with known answers."""
 
     answers: tuple[Answer, ...] = ()
+    # The most that were asked at once.
+    streams: int = 1
     # The LoRA adapters that it lists.
     adapters: tuple[str, ...] = ()
     # What the versions have agreed on, so that they are asked the same. The first to get there decides.

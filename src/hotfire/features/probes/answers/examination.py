@@ -96,7 +96,8 @@ class Examination:
         self._session.require_life()
         skip, script = [*self._state.cell.settings.probes.skip, *filter(None, [without])], self._script()
         subject = self._subject(script, with_adapters=ADAPTERS not in self._state.cell.settings.probes.skip)
-        interview = Interview(self._asker, subject, self._pace(most_streams), self._on_turn)
+        pace = self._pace(most_streams)
+        interview = Interview(self._asker, subject, pace, self._on_turn)
         try:
             interview.run(skip)
             self._session.require_life()
@@ -104,6 +105,7 @@ class Examination:
         finally:
             further = Further(
                 answers=tuple(interview.answers),
+                streams=pace.streams,
                 adapters=tuple(adapter.name for adapter in subject.adapters),
                 script=script.lines,
                 cut_short=interview.cut_short,

@@ -1,11 +1,12 @@
 """Judges the further answers of a version against those of its baseline."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from hotfire.common.text import and_more, counted, in_a_row
 from hotfire.features.probes.answers.further import adapters, images, lengthy, tasks, thinking
 from hotfire.features.probes.answers.further.part import Loss, in_mode
 from hotfire.features.probes.answers.noise import Noise, noise_of
+from hotfire.matrix.cell import Cell
 from hotfire.matrix.settings import ADAPTERS, IMAGES, LENGTHY, TASKS, THINKING
 from hotfire.records.probes import AskMode, Further, Probing
 from hotfire.records.record import Record
@@ -28,18 +29,20 @@ _NAMES = {
 
 
 class FurtherComparison:
-    def __init__(self, now: Probing, before: Probing, noise: Noise, skip: Collection[str]) -> None:
+    def __init__(self, now: Probing, before: Probing, noise: Noise, cell: Cell) -> None:
         self._were_both_asked = now.further is not None and before.further is not None
         self._now, self._before = now.further or Further(), before.further or Further()
         self._noise = noise
-        self._skip = skip
+        self._skip = cell.settings.probes.skip
+        # A shared engine is asked at its widest load. That cell then fails, and not one that never has such a batch.
+        self._is_for_a_wider_cell = self._now.streams == self._before.streams > cell.concurrency
         # A version that has lost tool calls altogether fails `api`, and one fault fails once.
         has_lost_tools = _calls_tools(before) and not _calls_tools(now)
         self.scores = list(tasks.scores(self._now.answers, self._before.answers, [tasks.TOOLS] * has_lost_tools))
 
     def losses(self) -> dict[str, Loss]:
         """By the part that shows each. A fault in an earlier one may show in the later ones too."""
-        if not self._were_both_asked:
+        if self._is_for_a_wider_cell or not self._were_both_asked:
             return {}
         now, before, noise = self._now.answers, self._before.answers, self._noise
         found = {
@@ -109,7 +112,7 @@ class FurtherComparison:
 def compare_further(record: Record, baseline: Record) -> FurtherComparison:
     noise = noise_of(baseline, record.cell.limits.answer_drift)
     now, before = (each.probing or Probing() for each in (record, baseline))
-    return FurtherComparison(now, before, noise, record.cell.settings.probes.skip)
+    return FurtherComparison(now, before, noise, record.cell)
 
 
 def _calls_tools(probing: Probing) -> bool:
