@@ -245,3 +245,17 @@ def test_the_flags_from_an_env_file_stay_readable_and_a_reproduction_asks_for_th
     flags = "--host 0.0.0.0 --port 8000 --chat-template chatml --max-model-len 32768 --seed 1 --team "
     assert (f"{flags}***" in " ".join(shown["command"]), "zq12" in plan_as_text([cell])) == (True, False)
     assert f'{flags}"${{VALUE_OF_TEAM:?' in Quoter().words(shown["command"])
+
+
+@pytest.mark.parametrize(
+    ("server", "flag"),
+    [
+        (run(rest="a/b --runner pooling"), "pooling"),
+        (run("", "-m /a.gguf --reranking", f"{LLAMA}:server-b6999"), "--reranking"),
+    ],
+    ids=["vllm", "llama.cpp"],
+)
+def test_a_server_that_does_not_generate_is_planned_with_its_flags(tmp_path, server, flag):
+    (tmp_path / "server").write_text(server)
+    (cell,) = cells_of(tmp_path, "deployment: server")
+    assert flag in build_command(cell).words
