@@ -1,13 +1,13 @@
 """The questions and probes that failed, for a reproduction to send again after its load."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from hotfire.commands.repro.pooled_requests import pooled_entries
 from hotfire.features import probes
-from hotfire.features.probes.answers.agreement import agreement_of
+from hotfire.features.probes.answers.agreement import Disagreement, agreement_of
 from hotfire.features.probes.answers.asking import MOST_STREAMS
 from hotfire.features.probes.answers.further.losses import MODES, compare_further
 from hotfire.features.probes.answers.pairs import AnswerPair
@@ -30,9 +30,10 @@ def probe_files(record: Record, baseline: Record | None) -> dict[str, str]:
     if not (now and before):
         return {}
     assert baseline
+    losses = compare_further(record, baseline).losses()
     entries = {
-        "questions": [*_questions(record, baseline, now), *_further_questions(record, baseline, now, before)],
-        "tasks": list(_tasks(record, baseline, now)),
+        "questions": [*_questions(record, baseline, now), *_further_questions(losses, now, before)],
+        "tasks": list(_tasks(losses.get(TASKS), now)),
         "pooled": list(pooled_entries(record, baseline)),
         "probes": list(_probes(record, now, before)),
     }
@@ -73,8 +74,7 @@ def _questions(record: Record, baseline: Record, now: Probing) -> Iterator[dict[
         }
 
 
-def _further_questions(record: Record, baseline: Record, now: Probing, before: Probing) -> Iterator[dict[str, Any]]:
-    losses = compare_further(record, baseline).losses()
+def _further_questions(losses: Mapping[str, Disagreement], now: Probing, before: Probing) -> Iterator[dict[str, Any]]:
     pairs = [pair for part, loss in losses.items() if part != TASKS for pair in loss.pairs[:_MOST_QUESTIONS]]
     answered = [(pair.baseline, pair.candidate) for pair in pairs]
     # What it never answered, since it died of that or no longer lists the adapter.
@@ -95,8 +95,7 @@ def _further_questions(record: Record, baseline: Record, now: Probing, before: P
         }
 
 
-def _tasks(record: Record, baseline: Record, now: Probing) -> Iterator[dict[str, Any]]:
-    loss = compare_further(record, baseline).losses().get(TASKS)
+def _tasks(loss: Disagreement | None, now: Probing) -> Iterator[dict[str, Any]]:
     for pair in loss.pairs[:_MOST_TASKS] if loss else ():
         answer = pair.candidate
         body = now.common_fields | (answer.request or {})

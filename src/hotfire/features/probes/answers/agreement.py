@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hotfire.common.chance import binomial_tail
 from hotfire.common.text import counted, excerpt
 from hotfire.features.probes.answers.noise import LEAST_DRIFT_LIMIT, Noise, mean_drift, noise_of
-from hotfire.features.probes.answers.pairs import AnswerPair, compare, shortfall, spelt_apart
+from hotfire.features.probes.answers.pairs import AnswerPair, by_prompt, compare, shortfall, spelt_apart
 from hotfire.records.probes import Answer, AskMode
 from hotfire.records.record import Record
 
@@ -41,7 +41,7 @@ _HOW = {
 class Disagreement(NamedTuple):
     what: str
     # The answers that show it, the clearest first.
-    pairs: Sequence[AnswerPair]
+    pairs: Sequence[AnswerPair] = ()
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,7 @@ def _each_prompt_once(pairs: Iterable[AnswerPair]) -> list[AnswerPair]:
 
 class _AnswerComparison:
     def __init__(self, candidate: Sequence[Answer], baseline: Sequence[Answer], noise: Noise) -> None:
-        known: dict[str, list[Answer]] = {}
-        for answer in (answer for answer in baseline if not answer.problem):
-            known.setdefault(answer.asked, []).append(answer)
+        known = by_prompt(baseline)
         failed = {(answer.asked, answer.mode) for answer in baseline if answer.problem}
         asked = [answer for answer in candidate if answer.asked in known and (answer.asked, answer.mode) not in failed]
         self._refused = [AnswerPair(known[each.asked][0], each, 0) for each in asked if each.problem]

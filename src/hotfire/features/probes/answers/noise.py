@@ -4,7 +4,7 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 
-from hotfire.features.probes.answers.pairs import AnswerPair, compare
+from hotfire.features.probes.answers.pairs import AnswerPair, by_prompt, compare
 from hotfire.matrix.command import GivenFlags
 from hotfire.records.probes import Answer, AskMode
 from hotfire.records.record import Record
@@ -35,9 +35,7 @@ class Noise:
         *,
         is_coarse: bool = False,
     ) -> None:
-        known: dict[str, list[Answer]] = {}
-        for answer in (answer for answer in answers if not answer.problem):
-            known.setdefault(answer.asked, []).append(answer)
+        known = by_prompt(answers)
         within = [compare(*each[:2]) for each in known.values() if each[1:]]
         between = [
             compare(known[each.asked][0], each) for each in second_launch if each.asked in known and not each.problem

@@ -34,6 +34,14 @@ def said(answer: Answer) -> str:
     return " ".join(text.split()).rstrip("\N{REPLACEMENT CHARACTER}")
 
 
+def by_prompt(answers: Sequence[Answer]) -> dict[str, list[Answer]]:
+    """The answers that came, in their order, by the fingerprint of their prompt."""
+    known: dict[str, list[Answer]] = {}
+    for answer in (answer for answer in answers if not answer.problem):
+        known.setdefault(answer.asked, []).append(answer)
+    return known
+
+
 def has_logprobs(answer: Answer) -> bool:
     """Whether it has rivals for its tokens. TurboMind gives only the winner of a greedy choice."""
     return any(len(_top(token)) > 1 for token in answer.tokens)

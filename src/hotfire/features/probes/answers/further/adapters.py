@@ -6,9 +6,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from hotfire.common.text import excerpt
+from hotfire.features.probes.answers.agreement import Disagreement
 from hotfire.features.probes.answers.further.part import (
     Adapter,
-    Loss,
     Round,
     Rounds,
     Subject,
@@ -72,16 +72,16 @@ def rounds(subject: Subject) -> Rounds:
         yield Round(through(adapter.name, adapter.choice), AskMode.ADAPTER, is_needed=number == 0)
 
 
-def judge(now: Further, before: Further, noise: Noise) -> Loss | None:
+def judge(now: Further, before: Further, noise: Noise) -> Disagreement | None:
     if lost := [name for name in before.adapters if name not in now.adapters]:
-        return Loss(f"it no longer lists the adapter {excerpt(', '.join(lost), 200)}")
+        return Disagreement(f"it no longer lists the adapter {excerpt(', '.join(lost), 200)}")
     return next(filter(None, (_of_adapter(name, now.answers, before.answers, noise) for name in before.adapters)), None)
 
 
-def _of_adapter(name: str, now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:
+def _of_adapter(name: str, now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Disagreement | None:
     own, earlier = (in_mode(answers, AskMode.ADAPTER, name) for answers in (now, before))
     if shows_an_effect(name, before, noise) and (change := _change_of_effect(name, now, before)):
-        return Loss(f"the adapter {excerpt(name, 80)} {change}", clearest_first(own, earlier))
+        return Disagreement(f"the adapter {excerpt(name, 80)} {change}", clearest_first(own, earlier))
     return disagreement(noise, own, earlier)
 
 

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from hotfire.features.probes.answers.agreement import Disagreement
 from hotfire.features.probes.answers.further.part import (
-    Loss,
     Round,
     Rounds,
     Subject,
@@ -73,12 +73,12 @@ def rounds(subject: Subject) -> Rounds:
         yield Round([_question(number) for number in range(3, len(_SHOWN))], AskMode.IMAGE, one_by_one=True)
 
 
-def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:
+def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Disagreement | None:
     if not are_compared(before):
         return None
     own, earlier = (in_mode(answers, AskMode.IMAGE, "") for answers in (now, before))
     if _says_the_same_of_both(own) and not _says_the_same_of_both(earlier) and not are_compared(now):
-        return Loss("it ignores images, and says the same of any", clearest_first(own, earlier))
+        return Disagreement("it ignores images, and says the same of any", clearest_first(own, earlier))
     return disagreement(noise, own, earlier)
 
 

@@ -5,7 +5,8 @@ Healthy versions part at the first near tie, so each is also asked to go on from
 
 from collections.abc import Iterator, Sequence
 
-from hotfire.features.probes.answers.further.part import Loss, Round, Rounds, Subject, disagreement, in_mode
+from hotfire.features.probes.answers.agreement import Disagreement
+from hotfire.features.probes.answers.further.part import Round, Rounds, Subject, disagreement, in_mode
 from hotfire.features.probes.answers.noise import Noise
 from hotfire.features.probes.answers.questions import Question, short_questions
 from hotfire.features.probes.api.catalog import CHAT
@@ -51,5 +52,5 @@ def _sequels(opening: Question, text: str) -> Iterator[Question]:
         )
 
 
-def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:
+def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Disagreement | None:
     return disagreement(noise, in_mode(now, AskMode.LENGTHY), in_mode(before, AskMode.LENGTHY))

@@ -1,10 +1,12 @@
 """Judges the further answers of a version against those of its baseline."""
 
+import functools
 from collections.abc import Iterator
 
 from hotfire.common.text import and_more, counted, in_a_row
+from hotfire.features.probes.answers.agreement import Disagreement
 from hotfire.features.probes.answers.further import adapters, images, lengthy, tasks, thinking
-from hotfire.features.probes.answers.further.part import Loss, in_mode
+from hotfire.features.probes.answers.further.part import in_mode
 from hotfire.features.probes.answers.noise import Noise, noise_of
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.settings import ADAPTERS, IMAGES, LENGTHY, TASKS, THINKING
@@ -40,7 +42,7 @@ class FurtherComparison:
         has_lost_tools = _calls_tools(before) and not _calls_tools(now)
         self.scores = list(tasks.scores(self._now.answers, self._before.answers, [tasks.TOOLS] * has_lost_tools))
 
-    def losses(self) -> dict[str, Loss]:
+    def losses(self) -> dict[str, Disagreement]:
         """By the part that shows each. A fault in an earlier one may show in the later ones too."""
         if self._is_for_a_wider_cell or not self._were_both_asked:
             return {}
@@ -73,7 +75,7 @@ class FurtherComparison:
             why = "one version died first, or the baseline is a stored one that has to be stored again"
             yield f"its {in_a_row(parts)} were not compared in full: {why}"
         tried = {answer.about for answer in in_mode(self._before.answers, AskMode.ADAPTER)}
-        if idle := [name for name in self._before.adapters if name in tried and name not in self._working_adapters()]:
+        if idle := [name for name in self._before.adapters if name in tried and name not in self._working_adapters]:
             same = f"the baseline answers much the same with and without the adapter {and_more(idle)}"
             yield f"{same}, so its loss may not show"
         finished = {old.asked for old in self._before.answers if old.is_right is not None}
@@ -89,6 +91,7 @@ class FurtherComparison:
             if missed or was_never_asked:
                 yield part
 
+    @functools.cached_property
     def _working_adapters(self) -> list[str]:
         return [
             name for name in self._before.adapters if adapters.shows_an_effect(name, self._before.answers, self._noise)
@@ -101,7 +104,7 @@ class FurtherComparison:
         right = {score.family: score.right_before for score in self.scores}
         shown = {
             IMAGES: images.are_compared(both),
-            ADAPTERS: in_mode(both, AskMode.ADAPTER) and self._working_adapters(),
+            ADAPTERS: in_mode(both, AskMode.ADAPTER) and self._working_adapters,
             THINKING: thinking.can_be_turned_off(both) or right.get(tasks.THOUGHT, 0) >= tasks.FEWEST_RIGHT,
             LENGTHY: len(in_mode(both, AskMode.LENGTHY)) >= _FEWEST_LONG_ANSWERS,
             TASKS: sum(right.values()) >= tasks.FEWEST_RIGHT,

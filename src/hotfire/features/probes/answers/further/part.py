@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hotfire.features.probes.answers.agreement import judge_within
+from hotfire.features.probes.answers.agreement import Disagreement, judge_within
 from hotfire.features.probes.answers.degenerate import in_answers, more_degenerate
 from hotfire.features.probes.answers.noise import Noise
 from hotfire.features.probes.answers.pairs import AnswerPair, compare
@@ -69,25 +69,16 @@ class Subject:
         return tokens if tokens <= 1.5 * room else 0
 
 
-class Loss(NamedTuple):
-    """A way in which a version's further answers are worse than its baseline's."""
-
-    what: str
-    # The answers that show it, the clearest first.
-    pairs: Sequence[AnswerPair] = ()
-
-
 def in_mode(answers: Sequence[Answer], mode: AskMode, about: str | None = None) -> list[Answer]:
     return [answer for answer in answers if answer.mode is mode and about in (None, answer.about)]
 
 
-def disagreement(noise: Noise, now: Sequence[Answer], before: Sequence[Answer]) -> Loss | None:
-    difference = judge_within(noise, now, before).difference
-    if difference:
-        return Loss(*difference)
+def disagreement(noise: Noise, now: Sequence[Answer], before: Sequence[Answer]) -> Disagreement | None:
+    if difference := judge_within(noise, now, before).difference:
+        return difference
     # This needs no logprobs, and sees past the place where two answers part.
     degenerate = next(more_degenerate(in_answers(now), in_answers(before), "answers"), None)
-    return Loss(degenerate, clearest_first(now, before)) if degenerate else None
+    return Disagreement(degenerate, clearest_first(now, before)) if degenerate else None
 
 
 def clearest_first(now: Sequence[Answer], before: Sequence[Answer]) -> list[AnswerPair]:

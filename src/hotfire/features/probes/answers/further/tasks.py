@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from hotfire.common.chance import binomial_tail
-from hotfire.features.probes.answers.further.part import Loss, Round, Rounds, Subject, in_mode
+from hotfire.features.probes.answers.agreement import Disagreement
+from hotfire.features.probes.answers.further.part import Round, Rounds, Subject, in_mode
 from hotfire.features.probes.answers.pairs import AnswerPair
 from hotfire.features.probes.answers.questions import Question
 from hotfire.features.probes.api.catalog import CHAT, COMPLETIONS, prompt_field
@@ -168,10 +169,10 @@ def scores(now: Sequence[Answer], before: Sequence[Answer], left_out: Collection
     return (Score(family, pairs) for family, pairs in families.items())
 
 
-def judge(by_family: Sequence[Score]) -> Loss | None:
+def judge(by_family: Sequence[Score]) -> Disagreement | None:
     able = [score for score in by_family if score.right_before]
     of_all = Score("its share of right answers", [pair for score in able for pair in score.pairs])
     fallen = [score for score in able if score.has_fallen] or [of_all] * bool(able and of_all.has_fallen)
     if not fallen:
         return None
-    return Loss(", and ".join(map(str, fallen)), fallen[0].lost)
+    return Disagreement(", and ".join(map(str, fallen)), fallen[0].lost)

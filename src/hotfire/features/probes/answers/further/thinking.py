@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from hotfire.features.probes.answers.agreement import Disagreement
 from hotfire.features.probes.answers.further import tasks
 from hotfire.features.probes.answers.further.part import (
-    Loss,
     Round,
     Rounds,
     Subject,
@@ -65,12 +65,12 @@ def can_be_turned_off(answers: Sequence[Answer]) -> bool:
     return any(_works(name, answers) for name in _SWITCHES)
 
 
-def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Loss | None:
+def judge(now: Sequence[Answer], before: Sequence[Answer], noise: Noise) -> Disagreement | None:
     """Only a switch that works for the baseline says anything."""
     for switch in (name for name in _SWITCHES if _works(name, before)):
         own, earlier = (in_mode(answers, AskMode.UNTHINKING, switch) for answers in (now, before))
         if own and all(answer.only_thinks for answer in own):
-            return Loss(
+            return Disagreement(
                 f"{json.dumps(_SWITCHES[switch])} no longer turns its thinking off", clearest_first(own, earlier)
             )
         if loss := disagreement(noise, own, earlier):
