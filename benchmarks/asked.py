@@ -17,7 +17,6 @@ from hotfire.backends.process import free_port
 from hotfire.checks import agreement_of, answer_differences, compare_further, describe_loss
 from hotfire.common.files import cache_dir, fingerprint
 from hotfire.features.probes.answers.asking import Asker, SentLoad
-from hotfire.features.probes.answers.further.adapters import adapters_of
 from hotfire.features.probes.answers.further.interview import Interview, Pace, Script
 from hotfire.features.probes.answers.further.part import Subject
 from hotfire.features.probes.answers.noise import mean_drift, noise_of
@@ -26,6 +25,7 @@ from hotfire.features.probes.answers.pooled_asking import embed_in_every_mode, r
 from hotfire.features.probes.session import Session
 from hotfire.host.board import Board
 from hotfire.load import control
+from hotfire.load.adapters import adapters_of
 from hotfire.load.target import Target
 from hotfire.matrix.plan import plan
 from hotfire.matrix.settings import FURTHER_PARTS, Timeouts

@@ -11,8 +11,7 @@ import pytest
 
 from hotfire.common.units import GIB, KIB, MIB, format_size, format_time
 from hotfire.common.vocabulary import OUT_OF_MEMORY, Cause, Phase, Step, Verdict
-from hotfire.features.memory.increase import card_noise_bytes, host_noise_bytes, increases
-from hotfire.features.memory.leak import fit_growth, project
+from hotfire.features.memory.leak import project
 from hotfire.features.probes.answers.agreement import agreement_of, judge_answers
 from hotfire.features.probes.answers.degenerate import nonsense_in
 from hotfire.features.probes.answers.further.losses import compare_further
@@ -28,6 +27,8 @@ from hotfire.matrix.settings import Limits
 from hotfire.records.folder import read_record
 from hotfire.records.format1 import untried_probes
 from hotfire.records.load import Fault, LoadResult
+from hotfire.records.memory_growth import fit_growth
+from hotfire.records.memory_increase import card_noise_bytes, host_noise_bytes, increases
 from hotfire.records.probes import Probing
 from hotfire.records.record import Record
 

@@ -12,7 +12,9 @@ from hotfire.common.vocabulary import Cause, Verdict, worst
 from hotfire.decision.decide import decide
 from hotfire.decision.verdicts import Policy
 from hotfire.matrix.cell import KnownFailure
-from hotfire.records.record import Capacity, Failure, Pressure
+from hotfire.records.failure import Failure
+from hotfire.records.load import Pressure
+from hotfire.records.record import Capacity
 from hotfire.records.results import CellResult, CheckResult, Requests, Results, Trials
 from hotfire.report.junit import as_junit
 from tests.matrix.planning import cells_of

@@ -11,10 +11,11 @@ from hotfire.common.shipped_checks import CHECKS
 from hotfire.common.vocabulary import Cause, Phase, Verdict
 from hotfire.decision.decide import decide
 from hotfire.decision.verdicts import Policy
+from hotfire.records.failure import Failure
 from hotfire.records.folder import Plan, ResultsFolder, read_record
 from hotfire.records.load import Example, Fault
 from hotfire.records.probes import Death, Probing
-from hotfire.records.record import Capacity, Exit, Failure, Probe
+from hotfire.records.record import Capacity, Exit, Probe
 from hotfire.records.results import Results
 from hotfire.records.speed import Relaunch
 from tests.probes.talking import KEYS

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hotfire.features.probes.answers.further.adapters import adapters_of
+from hotfire.load.adapters import adapters_of
 from tests.matrix.planning import cells_of
 from tests.probes.talking import KEYS, having, reproduced
 from tests.project import failed, scenarios

@@ -16,9 +16,9 @@ from hotfire.backends.watch.neighbours import Neighbours
 from hotfire.backends.watch.timeline import MOST_POINTS, TimelineBuilder
 from hotfire.common.redaction import Redactor
 from hotfire.engines.catalog import load_profile
-from hotfire.features.memory.leak import fit_growth
 from hotfire.host.cgroup import CgroupMeter, memory_cgroup
 from hotfire.host.gpus.nvml import HARDWARE_SLOWDOWN, Gpu
+from hotfire.records.memory_growth import fit_growth
 from tests.project import DATA, MIB, wait_until
 
 

@@ -9,7 +9,7 @@ from hotfire.diagnosis.advice import advise, for_message
 from hotfire.diagnosis.lines import LogLine
 from hotfire.diagnosis.patterns import last_position, patterns, position
 from hotfire.engines.profile import Profile
-from hotfire.records.record import Failure
+from hotfire.records.failure import Failure
 
 _EVIDENCE_CHARACTERS = 600
 # About one traceback.

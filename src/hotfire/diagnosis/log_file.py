@@ -15,7 +15,7 @@ from hotfire.diagnosis.lines import LineFinder
 from hotfire.diagnosis.scan import Scan
 from hotfire.engines.catalog import engine_names, load_profile
 from hotfire.engines.profile import Profile
-from hotfire.records.record import Failure
+from hotfire.records.failure import Failure
 
 _ONLY_A_TRIAL_CAN_TELL = ("host_limit", "busy_gpu_or_fraction")
 

@@ -18,8 +18,9 @@ from hotfire.diagnosis.log_file import pieces_of
 from hotfire.diagnosis.patterns import patterns, position
 from hotfire.diagnosis.scan import Scan
 from hotfire.launch.trial_state import TrialState
+from hotfire.records.failure import Failure
 from hotfire.records.load import Fault
-from hotfire.records.record import EXITS_WHEN_TOLD, Failure, Record, Suspicion
+from hotfire.records.record import EXITS_WHEN_TOLD, Record, Suspicion
 
 # Double-bit ECC, failed row remapping, NVLink, fallen off the bus, uncontained ECC, and a dead GSP.
 _HARDWARE_XIDS = {48, 62, 64, 74, 79, 95, 119, 120}

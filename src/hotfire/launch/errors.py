@@ -11,8 +11,9 @@ from hotfire.common.vocabulary import Cause, Phase
 from hotfire.diagnosis.advice import advise
 from hotfire.diagnosis.scan import Scan
 from hotfire.launch.context import RunContext
+from hotfire.records.failure import Failure
 from hotfire.records.folder import Trial
-from hotfire.records.record import Failure, Probe, Record, timestamp
+from hotfire.records.record import Probe, Record, timestamp
 from hotfire.sources.weights import ModelUnavailable
 
 

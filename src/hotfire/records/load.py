@@ -163,3 +163,12 @@ class LoadResult(Struct, frozen=True, kw_only=True):
     def first_fault(self) -> Example | None:
         """The response that broke first."""
         return min(self.examples.values(), key=lambda example: example.at_s, default=None)
+
+
+class Pressure(Struct, frozen=True, kw_only=True):
+    """How hard the load pressed, by the engine's own metrics."""
+
+    peak_kv_usage: float | None = None
+    peak_running: float | None = None
+    peak_waiting: float | None = None
+    preemptions: float | None = None

@@ -5,9 +5,10 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from hotfire.common.vocabulary import Cause, Phase, Step
+from hotfire.common.vocabulary import Cause, Phase
 from hotfire.matrix.cell import Cell
-from hotfire.records.load import LoadResult
+from hotfire.records.failure import Failure
+from hotfire.records.load import LoadResult, Pressure
 from hotfire.records.memory import Memory
 from hotfire.records.probes import Probing
 from hotfire.records.speed import Relaunch, Round
@@ -20,23 +21,6 @@ EXITS_WHEN_TOLD = frozenset(128 + number for number in (signal.SIGHUP, signal.SI
 def timestamp() -> str:
     """The present moment, as `started_at` holds it."""
     return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-class Failure(Struct, frozen=True, kw_only=True):
-    """How the engine itself failed."""
-
-    cause: Cause
-    phase: Phase | None = None
-    step: Step | None = None
-    evidence: str | None = None
-    line: int | None = None
-    requested_bytes: int | None = None
-    free_bytes: int | None = None
-    advice: str | None = None
-
-    @property
-    def in_brief(self) -> str:
-        return ": ".join(filter(None, [self.cause, self.evidence]))
 
 
 class Suspicion(Struct, frozen=True):
@@ -76,15 +60,6 @@ class Capacity(Struct, frozen=True, kw_only=True):
     weights_bytes: int | None = None
     # The most tokens that one request may have.
     context_tokens: int | None = None
-
-
-class Pressure(Struct, frozen=True, kw_only=True):
-    """How hard the load pressed, by the engine's own metrics."""
-
-    peak_kv_usage: float | None = None
-    peak_running: float | None = None
-    peak_waiting: float | None = None
-    preemptions: float | None = None
 
 
 class Drain(Struct, frozen=True):

@@ -3,9 +3,10 @@
 from msgspec import Struct
 
 from hotfire.common.vocabulary import Cause, Verdict
-from hotfire.records.load import Example, Fault, Latency
+from hotfire.records.failure import Failure
+from hotfire.records.load import Example, Fault, Latency, Pressure
 from hotfire.records.memory import GpuUsage, Host
-from hotfire.records.record import FORMAT, Capacity, Environment, Failure, Pressure
+from hotfire.records.record import FORMAT, Capacity, Environment
 
 
 class CheckResult(Struct, frozen=True, omit_defaults=True):

@@ -5,7 +5,7 @@ from hotfire.common.units import format_size
 from hotfire.common.vocabulary import Cause, Phase
 from hotfire.diagnosis.log_file import Diagnosis
 from hotfire.features.survival.sentences import WHAT_IT_DID, WHILE
-from hotfire.records.record import Failure
+from hotfire.records.failure import Failure
 
 
 def diagnosis_as_text(failure: Failure) -> str:

@@ -11,7 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from hotfire.engines.profile import Metrics
 from hotfire.load.control import call
 from hotfire.load.target import Target
-from hotfire.records.record import Drain, Pressure
+from hotfire.records.load import Pressure
+from hotfire.records.record import Drain
 
 Gauges = dict[str, float]
 

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from hotfire.launch.trial_state import TrialState
 from hotfire.load.prompt_file import traffic_of
+from hotfire.records.failure import Failure
 from hotfire.records.load import LoadResult
 from hotfire.records.probes import Death
-from hotfire.records.record import Failure, Record
+from hotfire.records.record import Record
 from hotfire.traffic.censor import censored
 from hotfire.traffic.privacy import texts_of, without
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from hotfire.common.files import fingerprint
 from hotfire.common.progress import Activity
 from hotfire.features.probes.answers.asking import Asker, SentLoad, streams_of
-from hotfire.features.probes.answers.further.adapters import adapters_of
 from hotfire.features.probes.answers.further.interview import MOST_STREAMS, Interview, Pace, Script
 from hotfire.features.probes.answers.further.part import Subject
 from hotfire.features.probes.answers.further.tasks import TOOL_PROBE
@@ -16,6 +15,7 @@ from hotfire.features.probes.answers.questions import shipped_prompts
 from hotfire.features.probes.session import Session
 from hotfire.launch.trial_state import TrialState
 from hotfire.load import pooled
+from hotfire.load.adapters import ADAPTER_ROUTES, adapters_of
 from hotfire.matrix.settings import ADAPTERS
 from hotfire.records.load import TokenRule
 from hotfire.records.probes import Answer, Further, Probing
@@ -127,7 +127,7 @@ class Examination:
     def _subject(self, script: Script, *, with_adapters: bool) -> Subject:
         cell, adapters = self._state.cell, []
         if with_adapters:
-            listed, loaded = (self._get(path) for path in ("/v1/models", "/lora-adapters"))
+            listed, loaded = (self._get(path) for path in ADAPTER_ROUTES)
             adapters = adapters_of(cell, str(self._session.common.get("model")), listed, loaded)
         return Subject(
             prompts=self._prompts,

@@ -2,13 +2,11 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 from hotfire.common.text import excerpt
 from hotfire.features.probes.answers.agreement import Disagreement
 from hotfire.features.probes.answers.further.part import (
-    Adapter,
     Round,
     Rounds,
     Subject,
@@ -19,8 +17,6 @@ from hotfire.features.probes.answers.further.part import (
 from hotfire.features.probes.answers.noise import Noise, mean_drift
 from hotfire.features.probes.answers.pairs import AnswerPair, compare
 from hotfire.features.probes.answers.questions import Question, short_questions
-from hotfire.matrix.cell import Cell
-from hotfire.matrix.command import GivenFlags
 from hotfire.records.probes import Answer, AskMode, Further
 
 _QUESTIONS = 6
@@ -30,31 +26,6 @@ _LEAST_EFFECT, _NOISE_FACTOR = 0.05, 2
 # Of the effect that it had.
 _LOST_SHARE, _SAME_SHARE = 1 / 3, 0.7
 _AS_THE_BASE = "now answers as the base model does"
-
-
-def adapters_of(cell: Cell, model: str, listed: Any, loaded: Any) -> list[Adapter]:
-    """From the JSON of /v1/models, that of llama.cpp's /lora-adapters, and the engine's flags."""
-    entries = _objects(listed.get("data") if isinstance(listed, dict) else None)
-    bases = {str(entry.get("id")): entry["parent"] for entry in entries if entry.get("parent")}
-    if cell.profile.lists_adapters:
-        bases |= {str(entry.get("id")): entries[0].get("id") for entry in entries[1:]}
-    if named := cell.profile.adapters_flag and GivenFlags(cell).get(cell.profile.adapters_flag):
-        bases |= {each.partition("=")[0].partition("@")[0].strip(): cell.profile.model_id for each in named.split(",")}
-    # Where the workload names an adapter, the base model has to be asked for.
-    adapters = [
-        Adapter(name, {cell.profile.adapter_field: name}, {"model": base} if model in bases else {})
-        for name, base in bases.items()
-    ]
-    for entry in _objects(loaded):
-        name = PurePosixPath(str(entry.get("path"))).name
-        name = f"{name} ({entry.get('id')})" if any(each.name == name for each in adapters) else name
-        with_it, without = ({"lora": [{"id": entry.get("id"), "scale": scale}]} for scale in (1, 0))
-        adapters.append(Adapter(name, with_it, without))
-    return sorted(adapters, key=lambda adapter: adapter.name)
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def rounds(subject: Subject) -> Rounds:

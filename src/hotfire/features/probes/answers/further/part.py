@@ -1,6 +1,6 @@
 """What a part of the further questions knows of its engine, and what it gives back."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from hotfire.features.probes.answers.degenerate import in_answers, more_degenera
 from hotfire.features.probes.answers.noise import Noise
 from hotfire.features.probes.answers.pairs import AnswerPair, compare
 from hotfire.features.probes.answers.questions import Prompts, Question
+from hotfire.load.adapters import Adapter
 from hotfire.records.load import TokenRule
 from hotfire.records.probes import Answer, AskMode
 
@@ -23,13 +24,6 @@ class Round(NamedTuple):
 
 
 Rounds = Generator[Round, list[Answer], None]
-
-
-class Adapter(NamedTuple):
-    name: str
-    # The fields of a request that choose it, and those that choose the model without it.
-    choice: Mapping[str, Any]
-    base: Mapping[str, Any]
 
 
 @dataclass
