@@ -21,6 +21,7 @@ from hotfire.features.responses.sentences import describe_faults
 from hotfire.features.speed.caps import judge_caps
 from hotfire.features.speed.comparison import judge_slowdown
 from hotfire.features.speed.finding import SpeedFinding
+from hotfire.features.stress.judgement import judge_stress, was_killed_by_a_probe
 from hotfire.features.survival.sentences import describe_failure
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.settings import Limits
@@ -49,6 +50,7 @@ __all__ = [
     "Record",
     "Step",
     "Unknown",
+    "Verdict",
     "Warn",
     "agreement_of",
     "answer_differences",
@@ -67,6 +69,7 @@ __all__ = [
     "judge_answers",
     "judge_caps",
     "judge_slowdown",
+    "judge_stress",
     "measured",
     "needs_host",
     "needs_limit",
@@ -83,6 +86,7 @@ __all__ = [
     "unknown",
     "untried_probes",
     "uphold",
+    "was_killed_by_a_probe",
 ]
 
 T = TypeVar("T")

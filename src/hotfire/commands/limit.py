@@ -13,7 +13,7 @@ from hotfire.common.text import suggest
 from hotfire.common.vocabulary import Verdict
 from hotfire.decision.same_failure import Sought
 from hotfire.matrix.cell import Cell
-from hotfire.matrix.settings import Probes, Workload
+from hotfire.matrix.settings import Probes, Stress, Workload
 from hotfire.records.searches import Attempt, Limit
 from hotfire.search import Edge, find_edge
 
@@ -112,8 +112,8 @@ class LimitSearch:
             if cell is None:
                 history.append(Attempt(value, Verdict.UNKNOWN, "the matrix excludes it"))
             else:
-                # A version's edge is its own, so it has no baseline, and nothing to probe for.
-                settings = replace(cell.settings, probes=Probes(enabled=False))
+                # A version's edge is its own, so it has no baseline, and nothing to probe for. It has no stress.
+                settings = replace(cell.settings, probes=Probes(enabled=False), stress=Stress(enabled=False))
                 alone = replace(cell, baseline_id=None, is_baseline=False, settings=settings)
                 tried = trials.run(f"{cell.id}-{value}", [alone])
                 verdict, message = Sought(self._search.fail_on).judge(tried.of(cell))

@@ -75,5 +75,5 @@ def load_server(
             f"{target.url()} refuses the request ({detail}); give its key with --api-key or HOTFIRE_API_KEY"
         )
     if client.pooled:
-        client.find_limit(control.context_tokens(target, profile.context.routes, model), can_take_harm=False)
+        client.find_limit(control.stated_limit(target, profile.context.routes, model), can_take_harm=False)
     return client.load(concurrency, Path())

@@ -103,13 +103,19 @@ class SearchTrials:
         self._follow = follow
         self._attempts: Counter[str] = Counter()
 
-    def run(self, name: str, cells: Sequence[Cell], baselines_from: FinishedTrial | None = None) -> FinishedTrial:
-        """The first trial of a search takes what it can from the search's earlier run."""
+    def run(
+        self, name: str, cells: Sequence[Cell], baselines_from: FinishedTrial | None = None, *, whole: bool = False
+    ) -> FinishedTrial:
+        """The first trial of a search takes what it can from the search's earlier run.
+
+        With `whole`, it goes on from the records of all its cells in that trial, and not only of the baselines.
+        """
         earlier_run = None if self._attempts else self._search.earlier_run
         self._attempts[name] += 1
         place = f"trials/{slug(name)}-{self._attempts[name]}"
         if baselines_from:
-            _copy_baselines(cells, baselines_from.folder, ResultsFolder(self._search.out / place))
+            kept = [cell for cell in cells if whole or cell.is_baseline]
+            _copy_records(kept, baselines_from.folder, ResultsFolder(self._search.out / place))
         return self._run_in(place, cells, earlier_run)
 
     def go_on(self, tried: FinishedTrial, cells: Sequence[Cell]) -> FinishedTrial:
@@ -131,13 +137,13 @@ class SearchTrials:
         return FinishedTrial(results, folder, place)
 
 
-def _copy_baselines(cells: Sequence[Cell], source: ResultsFolder, target: ResultsFolder) -> None:
-    """Copies the baselines' records into a trial's folder.
+def _copy_records(cells: Sequence[Cell], source: ResultsFolder, target: ResultsFolder) -> None:
+    """Copies these cells' records into a trial's folder.
 
     The trial resumes from them, so the good end is not started again for each candidate.
     """
     for cell in cells:
-        if cell.is_baseline and source.cell_path(cell).exists():
+        if source.cell_path(cell).exists():
             shutil.copytree(source.cell_path(cell), target.cell_path(cell), dirs_exist_ok=True)
 
 

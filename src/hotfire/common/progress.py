@@ -24,6 +24,7 @@ class Activity(StrEnum):
     START = "starting"
     LOAD = "under load"
     PROBE = "probing"
+    STRESS = "under stress"
     STOP = "stopping"
     # Its detail is the reason for a start that the plan does not show.
     AGAIN = "running again"

@@ -54,6 +54,18 @@ class Step(StrEnum):
     TUNING = "tuning"
 
 
+class StressStep(StrEnum):
+    """The steps of the check `stress`, in the order in which they are sent."""
+
+    CONTEXT = "context"
+    SEQUENCES = "sequences"
+    KV_POOL = "kv_pool"
+    ABORTS = "aborts"
+    FEATURES = "features"
+    SOAK = "soak"
+    MIXED = "mixed"
+
+
 class ExitCode(IntEnum):
     PASSED = 0
     FAILED = 1

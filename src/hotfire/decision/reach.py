@@ -1,11 +1,14 @@
 """How far a version's test went, since a pass says nothing of what lies beyond."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
 from hotfire.common.text import counted, in_a_row
 from hotfire.decision.version import JudgedVersion
 from hotfire.features.probes.answers.further.losses import compare_further
 from hotfire.features.probes.api.outcomes import Fate, probe_outcomes
+from hotfire.features.stress.judgement import judge_stress
 from hotfire.records.record import Record
 from hotfire.records.results import CellResult
 
@@ -41,7 +44,25 @@ def reach_of(version: JudgedVersion) -> str:
     sentence = f"The test went up to {in_a_row(parts)}."
     sentence += f" It used {features}." if features else ""
     compared = in_a_row(part for result in served for part in result.also_compared)
-    return f"{sentence} It also compared {compared}." if compared else sentence
+    sentence += f" It also compared {compared}." if compared else ""
+    return " ".join([sentence, *dict.fromkeys(text for result in served for text in _of_the_stress(result))])
+
+
+def _of_the_stress(result: CellResult) -> Iterator[str]:
+    if result.stress and result.stress.reach:
+        yield f"Under stress it {result.stress.reach}."
+    if result.stress and result.stress.shared:
+        yield f"Warning: {result.stress.shared[0]}."
+
+
+def with_its_stress(result: CellResult, record: Record | None, baseline: Record | None) -> CellResult:
+    if not (record and record.stress and record.stress.waves) or record.cell.is_baseline or record.cell.is_stored:
+        return result
+    if result.stress_check is None or (baseline and not baseline.started):
+        return result
+    # Only a first engine's lines are in the cell's log.
+    lines = (each.failure.line for each in record.stress.waves if each.failure)
+    return replace(result, stress=judge_stress(record, baseline).summary, log_line=result.log_line or next(lines, None))
 
 
 def with_what_was_probed(result: CellResult, record: Record | None, baseline: Record | None) -> CellResult:

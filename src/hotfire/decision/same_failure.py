@@ -17,6 +17,8 @@ class Symptom(NamedTuple):
     # Where streams broke with no cause: how, and the words of the first.
     fault: Fault | None = None
     gist: str = ""
+    # Of `stress`: its step.
+    part: str = ""
 
     def is_like(self, other: "Symptom") -> bool:
         """Whether both may be one failure.
@@ -25,7 +27,8 @@ class Symptom(NamedTuple):
         """
         own, others = (set(re.findall(r"\w{4,}", each.gist)) for each in (self, other))
         same_fault = None in (self.fault, other.fault) or self.fault is other.fault
-        return self[:2] == other[:2] and (bool(own & others) if own and others else same_fault)
+        is_same_check = (self.check, self.cause, self.part) == (other.check, other.cause, other.part)
+        return is_same_check and (bool(own & others) if own and others else same_fault)
 
 
 class Judgement(NamedTuple):
@@ -36,6 +39,10 @@ class Judgement(NamedTuple):
 def symptoms(result: CellResult) -> list[Symptom]:
     failed = result.checks_that_are(Verdict.FAIL)
     found = [Symptom(name, cause) for name, check in failed.items() for cause in check.causes or (result.cause,)]
+    steps = result.stress.failed_steps if result.stress else ()
+    if steps and result.stress_check in failed:
+        found = [each for each in found if each.check != result.stress_check]
+        found += [Symptom(str(result.stress_check), Cause.NONE, part=step) for step in steps]
     return [each for symptom in found for each in _by_fault(symptom, result.requests)]
 
 
@@ -69,6 +76,8 @@ class Sought:
         """`fail` if the cell fails in this way, `pass` if it shows that it does not, and otherwise `unknown`."""
         if found := next(filter(self.matches, symptoms(result)), None):
             return Judgement(Verdict.FAIL, result.checks[found.check].message)
+        if self.symptom and result.stress and self.symptom.part in result.stress.held_steps:
+            return Judgement(Verdict.PASS)
         watched = [result.checks[self.symptom.check]] if self.symptom else list(result.checks.values())
         verdict = worst(check.verdict for check in watched)
         served = not (result.trouble or result.failure or result.requests.faults or result.requests.unsent)

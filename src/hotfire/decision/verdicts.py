@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hotfire.common.shipped_checks import CHECKS, FIRST_CHECKS
 from hotfire.common.vocabulary import Cause, Verdict, worst
 from hotfire.decision.outcome import CheckOutcome, part_of
-from hotfire.decision.reach import with_what_was_probed
+from hotfire.decision.reach import with_its_stress, with_what_was_probed
 from hotfire.decision.samples import samples_of, spread_of
 from hotfire.decision.settings import describe_own_changes
 from hotfire.decision.slowdown_levels import with_levels
@@ -68,6 +68,8 @@ def judge_cells(
         if not trials:
             continue
         result = _cell_result(cell, trials, folder, policy)
+        first = read(Trial(cell, 1))
+        result = with_its_stress(result, first, read(Trial(baseline, 1)) if baseline else None)
         if baseline and (before := results.get(baseline.id)):
             same = ran_the_same_engine(cell, result.environment.source_id, baseline, before.environment.source_id)
             record, baseline_record = trials[0].record, read(Trial(baseline, 1))

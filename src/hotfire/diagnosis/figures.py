@@ -14,14 +14,14 @@ GivenFlag = Callable[[str], str | None]
 def read_capacity(log: bytes, profile: Profile, given: GivenFlag = lambda flag: None) -> Capacity:
     figures = profile.figures
     return Capacity(
-        kv_tokens=_read(log, figures.kv_tokens, given),
-        kv_bytes=_read(log, figures.kv_bytes, given),
-        weights_bytes=_read(log, figures.weights_bytes, given),
-        context_tokens=_read(log, profile.context.log, given),
+        kv_tokens=read_figure(log, figures.kv_tokens, given),
+        kv_bytes=read_figure(log, figures.kv_bytes, given),
+        weights_bytes=read_figure(log, figures.weights_bytes, given),
+        context_tokens=read_figure(log, profile.context.log, given),
     )
 
 
-def _read(log: bytes, figures: tuple[LogFigure, ...], given: GivenFlag) -> int | None:
+def read_figure(log: bytes, figures: tuple[LogFigure, ...], given: GivenFlag) -> int | None:
     for figure in figures:
         try:
             values = [

@@ -12,6 +12,7 @@ _USUAL_CONTEXT_ROUTES = {
     "/info": "max_total_tokens",
     "/api/ps": "models.context_length",
 }
+_USUAL_SEQUENCES_ROUTES = {"/props": "total_slots", "/info": "max_concurrent_requests"}
 
 
 class Stream(Struct, frozen=True):
@@ -80,12 +81,26 @@ class Figures(Struct, frozen=True):
     kv_bytes_is_a_floor: bool = False
 
 
-class ContextSize(Struct, frozen=True):
-    """Where the engine states the most tokens that one request may have. The routes go before the log."""
+class StatedLimit(Struct, frozen=True):
+    """Where the engine states one of its limits. The routes go before the log."""
 
-    # By route, the field of its JSON, with dots between the levels. The defaults are for an engine that is not known.
-    routes: dict[str, str] = field(default_factory=_USUAL_CONTEXT_ROUTES.copy)
+    # By route, the field of its JSON, with dots between the levels.
+    routes: dict[str, str] = {}
     log: tuple[LogFigure, ...] = ()
+    # The flags and variables that set it, for `stress` to go by where neither of those tells.
+    flags: tuple[str, ...] = ()
+
+
+class ContextSize(StatedLimit, frozen=True):
+    """The most tokens that one request may have. The default routes are for an engine that is not known."""
+
+    routes: dict[str, str] = field(default_factory=_USUAL_CONTEXT_ROUTES.copy)
+
+
+class Sequences(StatedLimit, frozen=True):
+    """The most requests that it runs at once. The default routes are for an engine that is not known."""
+
+    routes: dict[str, str] = field(default_factory=_USUAL_SEQUENCES_ROUTES.copy)
 
 
 class GpuBudget(Struct, frozen=True):
@@ -177,6 +192,7 @@ class Profile(Struct, frozen=True):
     metrics: Metrics = Metrics()
     figures: Figures = Figures()
     context: ContextSize = ContextSize()
+    sequences: Sequences = Sequences()
     fallbacks: tuple[Pattern, ...] = ()
     # The same, for lines that are no news in a cell without GPUs.
     cpu_fallbacks: tuple[Pattern, ...] = ()

@@ -32,7 +32,7 @@ class FinalStep:
     postponed: FinalPart
     # As in "running again for the probes".
     title: str
-    is_wanted: Callable[[Record], bool]
+    is_wanted: Callable[[Record, RunContext], bool]
     # Gives the field's value for each of these records, by the id of its cell.
     run: Callable[[TrialState, Sequence[Record]], Mapping[str, FinalPart]]
 
@@ -91,8 +91,8 @@ class Feature:
     check_settings: Callable[[Sequence[Cell]], None] | None = None
     # What its part of a record depends on. If that changes, `--resume` runs the cell again.
     fingerprint: Callable[[Cell], str] | None = None
-    # For a search: the cell less whatever of this feature the shipped check of that name does not read.
-    only_for: Callable[[Cell, str], Cell] | None = None
+    # For a search: the cell less whatever of this feature a shipped check, or these parts of it, do not read.
+    only_for: Callable[[Cell, str, Sequence[str]], Cell] | None = None
 
 
 def final_steps(context: RunContext) -> list[FinalStep]:

@@ -151,7 +151,7 @@ def _can_go_on(launch: Launch, record: Record) -> bool:
 
 def _with_final_steps_postponed(record: Record, context: RunContext) -> Record:
     for step in final_steps(context):
-        if step.is_wanted(record):
+        if step.is_wanted(record, context):
             record = step.with_part(record, step.postponed)
     return record
 
@@ -162,7 +162,7 @@ def _run_final_step(step: FinalStep, state: TrialState, records: Sequence[Record
     wanted = [record for record in served if step.is_postponed(record)]
     if wanted and not _is_sound(state, last):
         wanted = []
-    if step.is_wanted(last):
+    if step.is_wanted(last, state.context):
         wanted.append(last)
     parts = step.run(state, wanted) if wanted else {}
     return [step.with_part(each, parts[each.cell.id]) if each.cell.id in parts else each for each in records]

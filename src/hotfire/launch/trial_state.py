@@ -6,6 +6,8 @@ from hotfire.backends.interface import Engine
 from hotfire.backends.watch.gauges import GaugeWatch
 from hotfire.common.progress import Activity
 from hotfire.common.vocabulary import Phase
+from hotfire.diagnosis.log_file import pieces_of
+from hotfire.diagnosis.scan import Scan
 from hotfire.launch.context import RunContext
 from hotfire.load.client import Client
 from hotfire.matrix.cell import Cell
@@ -42,6 +44,15 @@ class TrialState:
     def baseline(self) -> Record | None:
         """The record that it will be compared with, if that is there yet."""
         return self.context.records.of_baseline(self.trial)
+
+    def logged_since(self, offset: int) -> Scan:
+        """What the engine has logged from that byte on, by when it was serving."""
+        scan, size = Scan(), self.engine.log.settled_size()
+        scan.became_ready()
+        with self.engine.log.open() as log:
+            log.seek(offset)
+            scan.read(pieces_of(log, size))
+        return scan
 
     def say(self, activity: Activity, detail: str = "") -> None:
         self.context.say(self.trial, activity, detail)

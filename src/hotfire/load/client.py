@@ -11,7 +11,7 @@ from hotfire.engines.profile import Profile
 from hotfire.load import control
 from hotfire.load.batches import LONGEST_TRIED_TOKENS, as_pooled, source_class
 from hotfire.load.calibration import calibrate
-from hotfire.load.driver import LoadProgress, Observer, drive, send_one
+from hotfire.load.driver import LoadProgress, Observer, Recount, drive, send_one
 from hotfire.load.forcing import forcing_fields
 from hotfire.load.pacing import ClosedLoop, pace_of
 from hotfire.load.pooling_server import PoolingServer, is_not_offered
@@ -128,6 +128,23 @@ class Client:
         fields = {"model": self._model, **probe_body(self._workload, with_its_fields=self._dialect.has_body)}
         return {name: value for name, value in fields.items() if value is not None}
 
+    def plain_fields(self) -> dict[str, Any]:
+        """The same, with what asks for the usage and forces the length."""
+        return self._fields(self._dialect, probe_body(self._workload, with_its_fields=self._dialect.has_body))
+
+    @property
+    def workload(self) -> Workload:
+        """On the endpoint that the server has turned out to serve."""
+        return self._workload
+
+    @property
+    def recount(self) -> Recount | None:
+        return self._count_by_route if self._profile.token_route and not self.pooled else None
+
+    def token_rule(self) -> TokenRule:
+        """How this engine counts. Call it after `probe`."""
+        return self._own_rule or self._learn_token_rule()
+
     def _other_dialects(self) -> list[_Dialect]:
         usages = dict.fromkeys([self._dialect.asks_for_usage, False])
         bodies = dict.fromkeys([self._dialect.has_body, bool(self._workload.body)])
@@ -150,7 +167,7 @@ class Client:
         """
         traffic = traffic_of(self._workload, folder)
         rule = self._own_rule or (TokenRule() if traffic and not traffic.input_tokens else self._learn_token_rule())
-        recount = self._count_by_route if self._profile.token_route and not self.pooled else None
+        recount = self.recount
         source = self._source = source_class(self._workload)(
             self._workload,
             concurrency,

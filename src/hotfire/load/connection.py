@@ -19,8 +19,6 @@ from hotfire.records.load import Fault
 
 _KEPT_ERROR_BYTES = 16 * KIB
 _MOST_BYTES_WITHOUT_BODY = MIB
-# Long enough for the server to have taken the request, and shorter than a real prefill.
-_EARLY_HANG_UP_S = 0.01
 _TOKENS_IN_A_STALL = 500
 _OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS, errno.ENOMEM)
 
@@ -125,7 +123,7 @@ class Exchange(asyncio.Protocol):
         if not transport.is_closing():
             transport.write(target.post(self._request.path, self._request.body))
         if self._request.hang_up_after == 0:
-            await asyncio.sleep(_EARLY_HANG_UP_S)
+            await asyncio.sleep(self._request.hang_up_s)
             self._end()
 
     def _count(self, recount: int | None) -> None:

@@ -110,8 +110,8 @@ def engine_version(target: Target, route: VersionRoute) -> str | None:
     return next((excerpt(version, 100) for version in versions if isinstance(version, str)), None)
 
 
-def context_tokens(target: Target, routes: Mapping[str, str], model: str) -> int | None:
-    """The most tokens that one request may have, from the first of these routes that states it."""
+def stated_limit(target: Target, routes: Mapping[str, str], model: str) -> int | None:
+    """The number in the first of these routes that has one in its field."""
     for path, field in routes.items():
         value = call(target, path, timeout_s=10).json()
         for name in field.split("."):

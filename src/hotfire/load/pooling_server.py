@@ -80,7 +80,7 @@ class PoolingServer:
     def limit(self, endpoint: str, rule: TokenRule, context_tokens: int | None, wanted: int) -> Limit:
         """By trying inputs of up to about `wanted` tokens, since a batch size may be lower than the stated context."""
         # llama.cpp has stated a context beyond the model's positions, and aborts on an input that long.
-        trained = control.context_tokens(self._target, _TRAINED_CONTEXT, str(self._fields.get("model")))
+        trained = control.stated_limit(self._target, _TRAINED_CONTEXT, str(self._fields.get("model")))
         stated = min(filter(None, (context_tokens, trained)), default=None)
         most = min(stated or MOST_TOKENS, math.ceil(wanted / _CLOSE_ENOUGH / _SAFE_SHARE) + 2)
         taken, counted, refused, tokens = 0, None, most, int(_CLOSE_ENOUGH * most)

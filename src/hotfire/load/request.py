@@ -37,6 +37,8 @@ class Request:
     expectation: Expectation
     # Hang up after this many chunks of text; 0 is before the first.
     hang_up_after: int | None = None
+    # How long one that hangs up before the first waits for it. By default, less than a real prefill takes.
+    hang_up_s: float = 0.01
     # The number of the marker in its prompt.
     marker: int | None = None
     # Makes the conversation's next request from this one's answer.

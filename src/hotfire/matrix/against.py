@@ -18,7 +18,7 @@ from hotfire.matrix.edits import with_versions
 from hotfire.matrix.sameness import launch_text
 
 # These say how a server is tested and not what it is, so both sides have today's.
-_KEYS_OF_THE_TEST = ("workload", "limits", "timeouts", "probes", "repeat")
+_KEYS_OF_THE_TEST = ("workload", "limits", "timeouts", "probes", "stress", "repeat")
 
 
 def as_it_was(document: Node, path: Path, tree: TreeAt, problems: Problems) -> Node:

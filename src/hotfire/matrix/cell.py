@@ -123,6 +123,13 @@ class Cell(Struct, frozen=True, kw_only=True):
     def may_ask_for_grammars(self) -> bool:
         return self._allows(self.settings.probes.grammars)
 
+    @property
+    def is_stressed(self) -> bool:
+        return self._allows(self.settings.stress.enabled) and bool(self.settings.stress.steps)
+
+    def with_stress(self, **changes: object) -> "Cell":
+        return replace(self, settings=replace(self.settings, stress=replace(self.settings.stress, **changes)))
+
     def _allows(self, setting: bool | None) -> bool:
         return self.backend.can_take_harm if setting is None else setting
 

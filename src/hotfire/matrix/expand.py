@@ -27,7 +27,18 @@ from hotfire.matrix.selector import Selector
 from hotfire.matrix.settings import OPEN_LOOP_CONCURRENCY, Settings
 
 MOST_CELLS = 100_000
-_KEYS_OF_A_URL = ("url", "api_key_env", "engine", "behaves_as", "workload", "limits", "timeouts", "probes", "repeat")
+_KEYS_OF_A_URL = (
+    "url",
+    "api_key_env",
+    "engine",
+    "behaves_as",
+    "workload",
+    "limits",
+    "timeouts",
+    "probes",
+    "stress",
+    "repeat",
+)
 
 
 def count_cells(matrix: Matrix) -> int:

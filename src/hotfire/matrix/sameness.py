@@ -8,7 +8,7 @@ from hotfire.matrix.settings import Settings
 
 _SOURCE_KEYS = ("image", "conda", "pip", "pip_args", "pip_force", "pip_before", "python")
 # These say how a version is judged or waited for, and not what runs.
-_OTHER_KEYS = ("limits", "timeouts", "repeat", "reuse_engine", "behaves_as", "probes")
+_OTHER_KEYS = ("limits", "timeouts", "repeat", "reuse_engine", "behaves_as", "probes", "stress")
 _LAUNCH_KEYS = tuple(key for key in Settings.__struct_fields__ if key not in (*_SOURCE_KEYS, *_OTHER_KEYS))
 
 

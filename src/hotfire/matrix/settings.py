@@ -10,6 +10,7 @@ from hotfire.common.typed_yaml.convert import from_node, from_text, short_for, t
 from hotfire.common.typed_yaml.nodes import Node
 from hotfire.common.typed_yaml.types import Bytes, Fraction, PositiveSeconds, Seconds, Share, Words
 from hotfire.common.units import MOST_TOKENS, parse_share, parse_size, parse_time
+from hotfire.common.vocabulary import StressStep
 
 MOST_CONCURRENCY = 65_536
 # The most requests that an open loop keeps open, where no concurrency is given.
@@ -258,6 +259,23 @@ class Probes(Struct, frozen=True):
         return self.enabled and QUESTIONS not in self.skip
 
 
+class Stress(Struct, frozen=True):
+    """The settings of the `stress` check."""
+
+    # By default, every engine that hotfire starts.
+    enabled: bool | None = None
+    # For each version, at the baseline's pace.
+    budget: PositiveSeconds = 300.0
+    skip: tuple[StressStep, ...] = ()
+    seed: int = 0
+    # The most fresh starts of a version in which a failure is replayed and shrunk. With none, it counts at once.
+    replay_starts: Annotated[int, Meta(ge=0, le=100)] = 1
+
+    @property
+    def steps(self) -> list[StressStep]:
+        return [step for step in StressStep if step not in self.skip]
+
+
 def _parse_volume(text: str) -> str:
     if not re.fullmatch(r"[^:]+:/[^:]*(:[a-zA-Z,]+)?", text):
         raise ValueError(f"{text!r} is not a volume; write it like ./data:/data or ./data:/data:ro")
@@ -330,5 +348,6 @@ class Settings(Struct, frozen=True):
     limits: Limits = Limits()
     timeouts: Timeouts = Timeouts()
     probes: Annotated[Probes, short_for("enabled")] = Probes()
+    stress: Annotated[Stress, short_for("enabled")] = Stress()
     repeat: Annotated[int, Meta(ge=1, le=1000)] = 1
     reuse_engine: bool = False

@@ -28,6 +28,8 @@ def completed_plan(plan: Plan) -> Plan:
             cell = replace(cell, baseline_is_excluded=True)
         if plan.shipped_checks == FIRST_CHECKS:
             cell = _without_default_speed_limits(cell)
+        if "stress" not in plan.shipped_checks:
+            cell = cell.with_stress(enabled=False)
         cells.append(cell)
     return replace(plan, cells=tuple(cells))
 

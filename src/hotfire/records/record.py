@@ -12,6 +12,7 @@ from hotfire.records.load import LoadResult, Pressure
 from hotfire.records.memory import Memory
 from hotfire.records.probes import Probing
 from hotfire.records.speed import Relaunch, Round
+from hotfire.records.stress import Stressing
 
 FORMAT = 1
 # The exit codes of a process that something else has told to stop.
@@ -120,6 +121,8 @@ class Record(Struct, frozen=True, kw_only=True):
     drain: Drain | None = None
     # None where the engine was not probed.
     probing: Probing | None = None
+    # None where the engine was not stressed.
+    stress: Stressing | None = None
     # Only where a figure of speed looked wrong.
     speed_rounds: tuple[Round, ...] = ()
     # Of a baseline: its launch after that of the version which it is compared with.

@@ -2,11 +2,13 @@
 
 from msgspec import Struct
 
+from hotfire.common.shipped_checks import SHIPPED_PREFIX
 from hotfire.common.vocabulary import Cause, Verdict
 from hotfire.records.failure import Failure
 from hotfire.records.load import Example, Fault, Latency, Pressure
 from hotfire.records.memory import GpuUsage, Host
 from hotfire.records.record import FORMAT, Capacity, Environment
+from hotfire.records.stress import StressSummary
 
 
 class CheckResult(Struct, frozen=True, omit_defaults=True):
@@ -101,6 +103,8 @@ class CellResult(Struct, frozen=True, kw_only=True):
     tools_refusal: str | None = None
     # Of the further answers, such as "images" and "adapters".
     also_compared: tuple[str, ...] = ()
+    # Only in the cell whose launch was stressed, and not of a baseline.
+    stress: StressSummary | None = None
     trouble: str | None = None
     failure: Failure | None = None
     # What the engine logged of cutting or refusing requests, with the fix.
@@ -119,6 +123,11 @@ class CellResult(Struct, frozen=True, kw_only=True):
     @property
     def cause(self) -> Cause:
         return self.failure.cause if self.failure else Cause.NONE
+
+    @property
+    def stress_check(self) -> str | None:
+        """The name that the shipped check `stress` has here, if it was judged."""
+        return next((name for name in (f"{SHIPPED_PREFIX}stress", "stress") if name in self.checks), None)
 
     @property
     def waived_checks(self) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from hotfire.common.vocabulary import Cause, Verdict
 from hotfire.records.record import FORMAT
+from hotfire.records.stress import Wave
 
 
 class Attempt(Struct, frozen=True):
@@ -94,6 +95,8 @@ class Workaround(Struct, frozen=True, kw_only=True):
     # On fresh engines, none of which failed.
     runs: int = 0
     costs: tuple[str, ...] = ()
+    # The limits that it lowers.
+    gives_up: tuple[str, ...] = ()
     # What the engine's --help says of each flag in `args`.
     help: dict[str, str] = {}
     # The version's other failures, which it does not cure.
@@ -116,6 +119,8 @@ class Smallest(Struct, frozen=True, kw_only=True):
     requests: int
     # The file of the user's requests that it still needs, if generated ones do not show the failure.
     prompts: str | None = None
+    # Of a failure of `stress`.
+    wave: Wave | None = None
     # The trial that shows it on a fresh engine.
     folder: str = ""
 

@@ -56,7 +56,9 @@ def not_checked(results: Results, cells: Sequence[Cell]) -> Iterator[str]:
     yield from _of_the_api(tested)
     if tested and not any(planned[cell.id].settings.workload.prompts for cell in tested):
         yield "your own requests: set workload.prompts to a log or a data set"
-    if tested and not any(planned[cell.id].settings.workload.is_open_loop for cell in tested):
+    stressed = [cell.stress for cell in tested if cell.stress]
+    yield from dict.fromkeys(gap for stress in stressed for gap in stress.gaps)
+    if tested and not stressed and not any(planned[cell.id].settings.workload.is_open_loop for cell in tested):
         most = max(cell.concurrency for cell in results.cells)
         yield f"more than {counted(most, 'stream')} at once: raise concurrency"
 

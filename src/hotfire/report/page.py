@@ -24,6 +24,7 @@ from hotfire.report.coverage import circumstances, not_checked
 from hotfire.report.excerpt import log_excerpt
 from hotfire.report.probe_table import ProbeTable, probe_table
 from hotfire.report.searches import search_lines
+from hotfire.report.stress_plot import stress_charts
 
 _MOST_FINDINGS, _MOST_TABLES = 6, 4
 
@@ -104,6 +105,7 @@ def _detail(
     record = read(result)
     baseline = read(by_id[result.baseline]) if result.baseline and result.baseline in by_id else None
     charts = [*plots.memory_charts(record, baseline), *filter(None, [plots.request_chart(record)])] if record else []
+    charts += stress_charts(record, baseline) if record else []
     is_wrong = result.verdict is not Verdict.PASS
     probes = probe_table(record, baseline)
     # The end of the log, which is the shutdown, says nothing of a lost feature.
@@ -134,6 +136,7 @@ def facts_of(result: CellResult) -> list[tuple[str, str]]:
         "peak KV use": pressure.peak_kv_usage is not None and f"{pressure.peak_kv_usage:.0%}",
         "longest queue": pressure.peak_waiting is not None and f"{pressure.peak_waiting:g}",
         "preemptions": pressure.preemptions is not None and f"{pressure.preemptions:g}",
+        "under stress": result.stress and result.stress.reach,
         "packages": ", ".join(f"{name} {version}" for name, version in environment.packages.items()),
     }
     return [(name, str(value)) for name, value in facts.items() if value]

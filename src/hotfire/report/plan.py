@@ -9,6 +9,7 @@ import msgspec
 from hotfire.common.redaction import MASK
 from hotfire.common.text import counted, inert
 from hotfire.common.units import format_time
+from hotfire.features.stress.sentences import STEPS
 from hotfire.load.batches import BATCH_INPUTS
 from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.command import build_command
@@ -62,6 +63,7 @@ def plan_as_text(cells: Sequence[Cell], files: Mapping[str, str] | None = None, 
     """`files` says what each file of prompts holds, and `starts` are those of a healthy run."""
     lines = [line for cell in cells for line in _describe(cell)]
     lines += _accounts(cells)
+    lines += _stresses(cells)
     lines += announcements(cells)
     lines += [f"{name}: {holds}" for name, holds in (files or {}).items()]
     if any(not (cell.settings.image or cell.settings.url) for cell in cells):
@@ -70,6 +72,15 @@ def plan_as_text(cells: Sequence[Cell], files: Mapping[str, str] | None = None, 
         lines.append(f"A healthy run takes {counted(starts, 'engine start')}. Confirming a failure takes more.")
     lines.append(f"{counted(len(cells), 'cell')}.")
     return inert(redactor_for(cells).text("\n".join(lines)))
+
+
+def _stresses(cells: Sequence[Cell]) -> list[str]:
+    settings = dict.fromkeys(cell.settings.stress for cell in cells if cell.is_stressed and not cell.is_stored)
+    lines = []
+    for each in settings:
+        lines.append(f"Each version is stressed once, for up to {format_time(each.budget)}, to its baseline's limits:")
+        lines += [*(f"  {step + ':':11}{STEPS[step]}" for step in each.steps), ""]
+    return lines
 
 
 def _accounts(cells: Sequence[Cell]) -> list[str]:
@@ -99,6 +110,7 @@ def announcements(cells: Sequence[Cell]) -> list[str]:
         settings = cell.settings
         times = f", {settings.repeat} times" if settings.repeat > 1 else ""
         probes = ", then up to about 350 short requests" if settings.probes.enabled else ""
+        probes += ", then the stress, which may bring it down" if cell.is_stressed else ""
         rounds = cell.limits.speed_starts and (cell.baseline_id or cell.is_baseline or cell.limits.sets_speed_cap)
         again = (
             f" If its speed is in doubt, the load is sent up to {cell.limits.speed_starts} more times."

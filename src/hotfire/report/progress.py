@@ -18,7 +18,7 @@ from hotfire.report.console import console, plain
 _LOG_INTERVAL_S = 15
 # A log gets a line for these only if they last. In a search, whose caller reports each trial, that holds for all.
 _BRIEF = (Activity.PREPARE, Activity.PROBE, Activity.STOP)
-_ROUTINE = (Activity.START, Activity.LOAD)
+_ROUTINE = (Activity.START, Activity.LOAD, Activity.STRESS)
 
 
 @dataclass
@@ -92,7 +92,7 @@ class ProgressView:
 def _describe(step: Progress) -> str:
     if not step.detail:
         return f"{step.trial}: {step.activity}"
-    separator = ", " if step.activity in (Activity.START, Activity.LOAD, Activity.PROBE) else " "
+    separator = ", " if step.activity in (*_ROUTINE, Activity.PROBE) else " "
     return f"{step.trial}: {step.activity}{separator}{step.detail}"
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from hotfire.common.text import counted
 from hotfire.common.vocabulary import Verdict
+from hotfire.features.stress.sentences import describe_wave
 from hotfire.records.searches import ExplainResult, Found, LimitResult, Smallest
 from hotfire.report.story import listed
 
@@ -28,6 +29,8 @@ class Lines(NamedTuple):
 
 
 def describe_smallest(load: Smallest) -> str:
+    if load.wave:
+        return describe_wave(load.wave)
     prompts = "your own prompts" if load.prompts else f"{load.prompt_tokens:,} tokens in"
     return f"{counted(load.requests, 'request')}, {load.concurrency:,} at once, {prompts}, {load.max_tokens:,} out"
 

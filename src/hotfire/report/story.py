@@ -118,6 +118,8 @@ def details(cell: CellResult) -> Iterator[tuple[str, str]]:
         yield "advice", failure.advice
     if cell.notice and cell.requests.faults and not (failure or cell.trouble):
         yield "advice", cell.notice
+    if cell.stress and cell.stress.advice:
+        yield "advice", cell.stress.advice
     for reason in dict.fromkeys(check.reason for check in cell.checks.values() if check.known):
         yield "known", reason or "listed in known_failures"
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from hotfire import features
@@ -17,11 +18,11 @@ def all_features() -> tuple[Feature, ...]:
     return tuple(importlib.import_module(f"hotfire.features.{name}.feature").FEATURE for name in folders)
 
 
-def only_for(check: str, cell: Cell) -> Cell:
+def only_for(check: str, cell: Cell, parts: Sequence[str] = ()) -> Cell:
     """The cell with only the steps that this check reads. One of the user's may read anything but extra starts."""
     if shipped_check(check) is None:
         return cell.without_extra_starts
     for feature in all_features():
         if feature.only_for:
-            cell = feature.only_for(cell, check.removeprefix(SHIPPED_PREFIX))
+            cell = feature.only_for(cell, check.removeprefix(SHIPPED_PREFIX), parts)
     return cell

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from hotfire.decision.outcome import CheckOutcome
 from hotfire.decision.verdicts import known_reason
+from hotfire.decision.wording import words_for
 from hotfire.launch.feature import ExtraLaunch, SelectedTests
 from hotfire.launch.sharing import launches_of
 from hotfire.matrix.cell import Cell
@@ -94,11 +95,15 @@ class _Wishes:
         outcomes = self._preview(group)
         if again := self._fresh_engines(group, outcomes):
             return again
+        confirming: list[list[ExtraLaunch]] = []
         for planner in self._planners:
             wanted = (launch for trial in group.trials for launch in planner.wanted_for(trial))
-            if extra := [launch for launch in wanted if not self._is_moot(launch, outcomes)]:
+            extra = [launch for launch in wanted if not self._is_moot(launch, outcomes)]
+            if not all(launch.confirms for launch in extra):
                 return extra
-        return []
+            confirming += [extra] if extra else []
+        # The gravest suspicion goes first, since its failure makes the others moot.
+        return min(confirming, key=lambda extra: words_for(str(extra[0].confirms)).rank, default=[])
 
     def _preview(self, group: _Group) -> list[CheckOutcome]:
         """Only where engines are shared may a check run more than once."""

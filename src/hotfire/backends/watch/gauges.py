@@ -17,7 +17,6 @@ from hotfire.records.record import Drain
 Gauges = dict[str, float]
 
 _FIRST_INTERVAL_S = 0.05
-_LAST_INTERVAL_S = 2.0
 _IDLE_KV_USAGE = 0.02
 _LATE_TIMER = 1.1
 _COUNTERS = ("preemptions", "cached_tokens", "computed_tokens", "accepted_tokens")
@@ -51,8 +50,9 @@ def parse_gauges(text: str, metrics: Metrics) -> Gauges:
 
 
 class GaugeWatch:
-    def __init__(self, target: Target, metrics: Metrics) -> None:
+    def __init__(self, target: Target, metrics: Metrics, longest_interval_s: float = 2.0) -> None:
         self._target = target
+        self._longest_interval_s = longest_interval_s
         self._metrics = metrics
         self._exists = any(_names(metrics).values())
         self._stop = threading.Event()
@@ -85,7 +85,7 @@ class GaugeWatch:
         interval_s = _FIRST_INTERVAL_S
         while not self._stop.wait(interval_s):
             self.read()
-            interval_s = min(interval_s * 1.2, _LAST_INTERVAL_S)
+            interval_s = min(interval_s * 1.2, self._longest_interval_s)
 
     def stop(self) -> None:
         self._stop.set()

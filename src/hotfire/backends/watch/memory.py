@@ -129,6 +129,7 @@ class MemoryWatch:
         self._gpus = gpus
         self._levels = [_Levels() for _ in range(1 + len(gpus))]
         self._timeline = TimelineBuilder()
+        self._apart: TimelineBuilder | None = None
         self._is_ready = self._is_paused = self._has_ended = False
         self._burst_until = 0.0
         self._least_room_bytes: int | None = None
@@ -185,6 +186,23 @@ class MemoryWatch:
         finally:
             self._is_paused = False
 
+    @contextmanager
+    def apart(self) -> Iterator[TimelineBuilder]:
+        """Within `paused`, samples the block into a timeline of its own."""
+        timeline = self._apart = TimelineBuilder()
+        done_before, self.requests_done = self.requests_done, 0
+        self.sample_now()
+        try:
+            yield timeline
+        finally:
+            with self._lock:
+                self._sample()
+                self._apart, self.requests_done = None, done_before
+
+    def sample_now(self) -> None:
+        with self._lock:
+            self._sample()
+
     def stop(self) -> None:
         if self._stop.is_set():
             return
@@ -221,7 +239,7 @@ class MemoryWatch:
             self.error = error
 
     def _sample(self) -> None:
-        if self._is_paused:
+        if self._is_paused and self._apart is None:
             return
         values = [
             self.meter.used_bytes() if self.meter else None,
@@ -229,7 +247,7 @@ class MemoryWatch:
         ]
         for levels, value in () if self._has_ended else zip(self._levels, values, strict=True):
             levels.add(value, self._is_ready)
-        self._timeline.add(time.monotonic() - self._started_at, self.requests_done, values)
+        (self._apart or self._timeline).add(time.monotonic() - self._started_at, self.requests_done, values)
 
     def _survey(self) -> None:
         if self.meter is None:

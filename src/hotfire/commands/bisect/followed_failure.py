@@ -20,6 +20,8 @@ class FollowedFailure:
     symptom: Symptom
     # The good end failed that check too.
     is_shared: bool
+    # The parts of the check that have to be run for it to show. Empty for all.
+    parts: tuple[str, ...] = ()
 
 
 def choose_failure(cells: Sequence[Cell], tried: FinishedTrial, sought: Sought) -> FollowedFailure | None:
@@ -34,13 +36,19 @@ def choose_failure(cells: Sequence[Cell], tried: FinishedTrial, sought: Sought) 
         result = tried.of(cell)
         failed = list(result.checks_that_are(Verdict.FAIL))
         for symptom in filter(sought.matches, () if cell.is_baseline else symptoms(result)):
-            followed = FollowedFailure(cell.row, symptom, symptom.check in shared)
+            followed = FollowedFailure(cell.row, symptom, symptom.check in shared, _parts_needed(symptom, result))
             telling = (*_MOST_TELLING, *failed).index(symptom.check)
             # Confirming a slowdown costs several starts for each version that is tried.
             is_costly = symptom.check == "speed"
             load = -cell.concurrency if words_for(symptom.check).depends_on_load else cell.concurrency
             choices.append(((followed.is_shared, is_costly, telling, load, place), followed))
     return min(choices, key=lambda choice: choice[0])[1] if choices else None
+
+
+def _parts_needed(symptom: Symptom, result: CellResult) -> tuple[str, ...]:
+    if not (symptom.part and result.stress):
+        return ()
+    return result.stress.needed_steps if symptom.part == result.stress.failed_steps[0] else (symptom.part,)
 
 
 def other_words(culprit: CellResult, bad_end: CellResult) -> str | None:

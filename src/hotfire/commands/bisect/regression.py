@@ -131,10 +131,10 @@ class Regression:
         bad = self._cells(self._bad, followed)[-1]
         surveys = [tried for tried in self._surveys if any(result.id == bad.id for result in tried.results.cells)]
         self._ready = {self._bad: surveys, self._good: surveys[:1]}
-        # A trial has only this load, and no questions before the API's probes. If the failure needs more than that,
-        # the bad end has to pass too, or it would get the blame.
+        # A trial has only this load, no questions before the API's probes, and none before its step of the
+        # stress. If the failure needs more than that, the bad end has to pass too, or it would get the blame.
         check = followed.symptom.check.removeprefix(SHIPPED_PREFIX)
-        if check == "api" or (surveys[-1].of(bad).environment.engine_reused and check != "capacity"):
+        if check in ("api", "stress") or (surveys[-1].of(bad).environment.engine_reused and check != "capacity"):
             self._ready[self._bad] = []
         return followed
 
@@ -162,7 +162,9 @@ class Regression:
             # One slow launch of the good end, if it were kept, would hide the slowdown in every trial.
             return self._trials.run(version, [only_for(check, cell) for cell in cells])
         # The good end stays whole, so that its record can be used again.
-        cells = [cell.without_extra_starts if cell.is_baseline else only_for(check, cell) for cell in cells]
+        cells = [
+            cell.without_extra_starts if cell.is_baseline else only_for(check, cell, followed.parts) for cell in cells
+        ]
         return self._trials.run(version, cells, self._baselines)
 
     def _try(self, version: str, followed: FollowedFailure) -> Verdict:

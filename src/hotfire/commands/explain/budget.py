@@ -28,9 +28,11 @@ class TrialBudget:
             raise OutOfTrials
         self.spent += 1
 
-    def run(self, name: str, cells: Sequence[Cell], baselines_from: FinishedTrial | None = None) -> FinishedTrial:
+    def run(
+        self, name: str, cells: Sequence[Cell], baselines_from: FinishedTrial | None = None, *, whole: bool = False
+    ) -> FinishedTrial:
         self.spend()
-        tried = self.trials.run(name, cells, baselines_from)
+        tried = self.trials.run(name, cells, baselines_from, whole=whole)
         self.starts += tried.results.engine_starts or 0
         return tried
 

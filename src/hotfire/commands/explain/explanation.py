@@ -17,6 +17,7 @@ from hotfire.commands.search_trials import Search
 from hotfire.common.errors import UserError
 from hotfire.common.text import counted
 from hotfire.common.units import KIB
+from hotfire.common.vocabulary import StressStep
 from hotfire.decision.wording import words_for
 from hotfire.diagnosis.advice import advise
 from hotfire.matrix.cell import Cell
@@ -89,7 +90,10 @@ class Explanation:
         )
         experiments = Experiments(budget, reproduction)
         self._find_workaround(reproduction, experiments, ideas.groups(), bad.help)
-        if words_for(reproduction.check).depends_on_load:
+        if reproduction.followed.symptom.part:
+            with suppress(OutOfTrials):
+                shrinking.go_on_with_the_stress()
+        elif words_for(reproduction.check).depends_on_load:
             budget.say("Looking for the smallest load that shows it.")
             with suppress(OutOfTrials):
                 shrinking.run(experiments.search.tries)
@@ -150,6 +154,8 @@ class Explanation:
             if (value := getattr(load.workload, name)) != getattr(own, name):
                 text = value.high if name.endswith("_tokens") else "" if name == "images" or not value else value
                 sets.append(f"workload.{name}={text}")
+        if parts := reproduction.followed.parts:
+            sets.append(f"stress.skip=[{', '.join(step for step in StressStep if step not in parts)}]")
         return self._budget.search.command(reproduction.good.version, reproduction.bad, sets)
 
 
@@ -157,7 +163,9 @@ def _advice(reproduction: Reproduction) -> str:
     result = reproduction.result
     cause = words_for(reproduction.check).advice_of
     general = advise(reproduction.bad.profile, cause, None, None) if cause else None
-    return " ".join(filter(None, [result.failure.advice if result.failure else None, result.notice, general]))
+    own = result.failure.advice if result.failure else None
+    of_stress = result.stress.advice if result.stress and reproduction.followed.symptom.part else None
+    return " ".join(filter(None, [own, of_stress, result.notice, general]))
 
 
 def _what_changed(reproduction: Reproduction, changes: Sequence[Change], cured: CellResult) -> str:
@@ -182,7 +190,9 @@ def _cured(reproduction: Reproduction, workaround: Workaround, still_failing: Se
     how = str(workaround)
     cured = words_for(reproduction.check).cured or f"{reproduction.check} passes"
     sentence = f"{how[0].upper()}{how[1:]} {cured} ({workaround.runs} of {workaround.runs} runs)"
-    if not still_failing:
-        return f"{sentence}."
-    verb = "fail" if len(still_failing) > 1 else "fails"
-    return f"{sentence}, but {' and '.join(still_failing)} still {verb}."
+    if still_failing:
+        verb = "fail" if len(still_failing) > 1 else "fails"
+        sentence += f", but {' and '.join(still_failing)} still {verb}"
+    if workaround.gives_up:
+        sentence += f". It then has only {' and '.join(workaround.gives_up)}"
+    return f"{sentence}."

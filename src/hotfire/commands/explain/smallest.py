@@ -16,6 +16,7 @@ from hotfire.common.files import cache_dir, fingerprint, write_atomically
 from hotfire.common.vocabulary import Verdict
 from hotfire.decision.same_failure import Symptom, gist
 from hotfire.decision.verdicts import Policy
+from hotfire.features.stress.sentences import describe_wave
 from hotfire.launch.context import RunContext
 from hotfire.launch.launch import Launch, launched, prepare_trial
 from hotfire.load.prompt_file import traffic_of, with_its_endpoint
@@ -37,6 +38,8 @@ _LEAST = {"concurrency": 1, "requests": 1, "max_tokens": 1, "prompt_tokens": 16}
 _SEEN_IN_A_RECORD = ("complete", "no_oom", "alive", "isolation")
 _MOST_FRESH_STEPS, _MOST_KEPT_STEPS, _MOST_RESTARTS = 5, 60, 8
 _MOST_OWN_REQUESTS = 10_000
+# One each for the ingredients and for two sizes.
+_STRESS_STARTS = 3
 
 
 class Load(NamedTuple):
@@ -109,12 +112,23 @@ class Shrinking:
             Load(reproduction.bad.concurrency, reproduction.bad.settings.workload),
             reproduction.tried.name,
         )
+        stress = reproduction.result.stress if reproduction.followed.symptom.part else None
+        self._wave = stress.smallest if stress else None
 
     @property
     def smallest(self) -> Smallest:
         concurrency, workload = self.load
         if self._reproduction.check == "startup":
             return Smallest(concurrency=1, prompt_tokens=1, max_tokens=1, requests=1, folder=self.folder)
+        if wave := self._wave:
+            return Smallest(
+                concurrency=wave.streams,
+                prompt_tokens=wave.prompt_tokens,
+                max_tokens=wave.max_tokens,
+                requests=wave.requests,
+                wave=wave,
+                folder=self.folder,
+            )
         traffic, load = traffic_of(workload, self._reproduction.bad.folder), self._record.load
         lengths = self._lengths(workload) if traffic else (workload.prompt_tokens.high, workload.max_tokens.high)
         return Smallest(
@@ -125,6 +139,19 @@ class Shrinking:
             prompts=workload.prompts,
             folder=self.folder,
         )
+
+    def go_on_with_the_stress(self) -> None:
+        """Its replay has shrunk the wave for as long as one engine lasted. This gives it more."""
+        reproduction, stress = self._reproduction, self._record.stress
+        if stress is None or all(replay.is_shrunk for replay in stress.replays):
+            return
+        self._budget.say("Looking for the smallest load that shows it.")
+        starts = max(_STRESS_STARTS, reproduction.bad.settings.stress.replay_starts)
+        cells = [reproduction.good, reproduction.bad.with_stress(replay_starts=starts)]
+        tried = self._budget.run("smallest wave", cells, reproduction.tried, whole=True)
+        if (summary := tried.of(reproduction.bad).stress) and summary.smallest:
+            self._wave, self.folder = summary.smallest, tried.name
+            self._budget.note(describe_wave(summary.smallest), Verdict.FAIL, "it fails", tried)
 
     def run(self, tries: int) -> None:
         """`tries` is how often a load is sent before it counts as one that does not fail."""

@@ -34,7 +34,7 @@ class Experiments:
         cell = changed(reproduction.bad, changes)
         # Only a change that has passed is sent the rest, to see what else it breaks.
         if frozenset(changes) not in self._cured:
-            cell = only_for(reproduction.check, cell)
+            cell = only_for(reproduction.check, cell, reproduction.followed.parts)
         # One slow launch of the good version, if it were kept, would pass for a cure in every trial.
         tried = self._budget.run(
             f"change {fingerprint(what)}",
@@ -101,9 +101,29 @@ class Experiments:
             as_workaround(changes),
             runs=len(results),
             costs=tuple(_costs(results, self._reproduction.tried.of(self._reproduction.good))),
+            gives_up=tuple(_given_up(results[-1], self._reproduction)),
             leaves=tuple(f"{name}: {message}" for name, message in failed.items()),
             unchecked=tuple(name for name in ("speed", *LATER_CHECKS) if name not in judged),
         )
+
+
+def _given_up(cured: CellResult, reproduction: Reproduction) -> Iterator[str]:
+    """Each limit of the good version's that is lower with the workaround, and not without it."""
+    good, bad = reproduction.tried.of(reproduction.good), reproduction.result
+    stress = reproduction.record.stress
+    sequences = (
+        cured.stress and cured.stress.sequences,
+        stress and stress.limits.sequences,
+        stress and stress.own_limits.sequences,
+    )
+    limits = {
+        "a context of {:,} tokens": [each.capacity.context_tokens for each in (cured, good, bad)],
+        "a KV cache of {:,} tokens": [each.capacity.kv_tokens for each in (cured, good, bad)],
+        "{:,} sequences at once": sequences,
+    }
+    for words, (now, before, unchanged) in limits.items():
+        if now and before and now < min(before, unchanged or before):
+            yield f"{words.format(now)}, in place of {before:,}"
 
 
 def _costs(results: Sequence[CellResult], good: CellResult) -> Iterator[str]:

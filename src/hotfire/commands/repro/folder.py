@@ -8,6 +8,7 @@ from hotfire.commands.repro.issue import issue_text
 from hotfire.commands.repro.load_files import load_files
 from hotfire.commands.repro.probes import probe_files
 from hotfire.commands.repro.start_script import start_script
+from hotfire.commands.repro.stress import stress_files
 from hotfire.common.files import write_atomically
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.model import ModelKind
@@ -32,6 +33,10 @@ def write_reproduction(
         **load_files(record),
         **probe_files(record, baseline_record),
     }
+    # The waves take the place of the load, which a failure of the probes may need.
+    is_of_stress = result.stress is not None and "probes.json" not in files
+    if is_of_stress and not (explained and explained.check != result.stress_check):
+        files |= stress_files(record, baseline_record)
     files["ISSUE.md"] = issue_text(result, results, record, files, source, explained)
     for name, text in files.items():
         write_atomically(out / name, text.encode())

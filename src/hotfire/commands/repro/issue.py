@@ -8,9 +8,11 @@ from pathlib import Path
 
 from hotfire.common.files import cache_dir
 from hotfire.common.vocabulary import Verdict
+from hotfire.features.stress.sentences import describe_wave
 from hotfire.records.record import Record
 from hotfire.records.results import CellResult, Results
 from hotfire.records.searches import ExplainResult, differences_of
+from hotfire.records.stress import Wave
 from hotfire.report import story
 from hotfire.report.excerpt import log_excerpt
 from hotfire.report.markdown import as_block, as_text
@@ -38,10 +40,11 @@ def issue_text(
     is_private = record.cell.settings.workload.is_private
     log = log_excerpt(source / result.log, result.log_line, before=25) if result.log and not is_private else []
     hide = _Hider(record, source)
+    wave = result.stress.smallest if result.stress and '"wave": 0' in files["requests.jsonl"] else None
     parts = [
         f"# {as_text(hide(title))}",
         "## Expected",
-        as_text(_expected(baseline, record)),
+        as_text(_expected(baseline, record, wave)),
         "## Seen",
         *(as_text(hide(sentence)) for sentence in (first, *others)),
         *(
@@ -51,7 +54,7 @@ def issue_text(
         ),
         *_workaround(explained, hide),
         "## To reproduce",
-        *_steps(record, baseline, files, hide),
+        *_steps(record, baseline, wave, files, hide),
         *_changes(result, baseline, explained),
         "## Environment",
         "\n".join(
@@ -101,7 +104,9 @@ class _Hider:
         return _PATH.sub(shortened, text)
 
 
-def _expected(baseline: CellResult | None, record: Record) -> str:
+def _expected(baseline: CellResult | None, record: Record, wave: Wave | None) -> str:
+    if baseline and wave:
+        return f"{record.cell.title} bears {describe_wave(wave)}, as {baseline.version} does."
     if baseline and baseline.verdict is Verdict.PASS:
         done = f"{baseline.requests.complete} of {baseline.requests.sent} responses complete"
         return f"{record.cell.title} serves this load as {baseline.version} does: {done}, and every check passes."
@@ -116,11 +121,14 @@ def _workaround(explained: ExplainResult | None, hide: _Hider) -> Iterator[str]:
             yield as_text(f"It runs with {'; '.join(explained.workaround.costs)}.")
 
 
-def _steps(record: Record, baseline: CellResult | None, files: Mapping[str, str], hide: _Hider) -> Iterator[str]:
+def _steps(
+    record: Record, baseline: CellResult | None, wave: Wave | None, files: Mapping[str, str], hide: _Hider
+) -> Iterator[str]:
     cell = record.cell
     paths = dict.fromkeys(re.findall(r'(?m)^{"path": "([^"]+)"', files["requests.jsonl"]))
     started = "The image and its arguments" if cell.settings.image else "The engine's command"
-    yield f"The load: {as_text(hide(describe_load(cell)))}, sent to `{'` and `'.join(paths)}`. {started}:"
+    load = describe_wave(wave) if wave else describe_load(cell)
+    yield f"The load: {as_text(hide(load))}, sent to `{'` and `'.join(paths)}`. {started}:"
     yield as_block(
         hide(shlex.join([*filter(None, [cell.settings.image]), *record.environment.command]))
         or "(it was already running)",
@@ -130,13 +138,16 @@ def _steps(record: Record, baseline: CellResult | None, files: Mapping[str, str]
     yield as_block("./start-engine.sh &\npython3 send_requests.py  # exits 1 if a response is broken", "sh")
     if baseline and "start-baseline.sh" in files:
         yield f"`start-baseline.sh` starts {as_text(baseline.version)} in the same way, for comparison."
-    if record.load and (kept := files["requests.jsonl"].count("\n")) < record.load.sent:
+    if wave:
+        yield "It sends the requests in waves, the smallest that failed first, and stops at one that fails."
+        yield "For memory or stuck requests the script may exit 0: watch the figure named above while it runs."
+    elif record.load and (kept := files["requests.jsonl"].count("\n")) < record.load.sent:
         yield f"`requests.jsonl` holds only the first {kept:,} of the {record.load.sent:,} requests that were sent."
     if "probes.json" in files:
         yield "After the load it sends the requests in `probes.json`, and exits 1 if they fail again."
-    elif record.served_whole_load:
+    elif record.served_whole_load and not wave:
         yield "Every response is complete, so the script exits 0: watch the figure named above while it runs."
-    if cell.settings.workload.is_private:
+    if cell.settings.workload.is_private and not wave:
         yield "The prompts are private: `requests.jsonl` holds them, so read it before sharing."
     if cell.settings.simulate_card_size:
         yield "Only a part of the GPU was left free, to act as a smaller one; use such a GPU."

@@ -65,13 +65,13 @@ def _entries(source: RequestSource) -> Iterator[dict[str, object]]:
     times = due_times(workload, source.planned, arrivals) if workload.is_open_loop else itertools.repeat(None)
     for number, due_s in enumerate(times):
         request = source.request(number)
-        yield _entry(request) | ({} if due_s is None else {"due_s": round(due_s, 6)})
+        yield entry_of(request) | ({} if due_s is None else {"due_s": round(due_s, 6)})
         while request.next_turn:
             request = request.next_turn("")
-            yield _entry(request) | {"follows": True}
+            yield entry_of(request) | {"follows": True}
 
 
-def _entry(request: Request) -> dict[str, object]:
+def entry_of(request: Request) -> dict[str, object]:
     expectation = request.expectation
     return {
         "path": request.path,
@@ -81,4 +81,5 @@ def _entry(request: Request) -> dict[str, object]:
         "may_be_empty_after": ["length"] * expectation.may_call_tools + ["stop"] * expectation.may_stop_at_once,
         "least_prompt_tokens": expectation.least_prompt_tokens,
         "hang_up_after": request.hang_up_after,
+        "hang_up_s": request.hang_up_s,
     }

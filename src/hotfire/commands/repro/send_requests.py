@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Sends the requests in requests.jsonl to a server, and exits 1 if any response is broken.
 
+Requests with a "wave" go wave by wave, until one breaks.
+
 If there is a probes.json, its requests follow, and it also exits 1 if one goes wrong as it did in the trial.
 
 Usage: python3 send_requests.py [URL]. It waits for the server to start. The load needs only the standard
@@ -9,6 +11,7 @@ library; a probe of a schema needs jsonschema, and one of /metrics prometheus-cl
 
 import http.client
 import importlib
+import itertools
 import json
 import math
 import os
@@ -17,6 +20,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -25,14 +29,18 @@ HERE = Path(__file__).parent
 
 
 def ask(url: str, path: str, body: Any, timeout_s: float) -> http.client.HTTPResponse:
+    return connect(url, path, body, timeout_s).getresponse()
+
+
+def connect(url: str, path: str, body: Any, timeout_s: float) -> http.client.HTTPConnection:
     server = urlsplit(url)
-    connect = http.client.HTTPSConnection if server.scheme == "https" else http.client.HTTPConnection
-    connection, path = connect(server.netloc, timeout=timeout_s), server.path.rstrip("/").removesuffix("/v1") + path
+    kind = http.client.HTTPSConnection if server.scheme == "https" else http.client.HTTPConnection
+    connection, path = kind(server.netloc, timeout=timeout_s), server.path.rstrip("/").removesuffix("/v1") + path
     headers = {"Content-Type": "application/json", "Connection": "close"}
     if "API_KEY" in os.environ:
         headers["Authorization"] = f"Bearer {os.environ['API_KEY']}"
     connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
-    return connection.getresponse()
+    return connection
 
 
 def wait_for(url: str, load: Any) -> Any:
@@ -82,9 +90,8 @@ def judge(response: http.client.HTTPResponse, request: Any, load: Any, answer: l
         for choice in event.get("choices") or []:
             reason = choice.get("finish_reason") or reason
             delta = choice.get("delta") or choice.get("message") or {}
-            answer.append(
-                str(delta.get("reasoning_content") or delta.get("reasoning") or "") + str(delta.get("content") or "")
-            )
+            thought = delta.get("reasoning_content") or delta.get("reasoning")
+            answer.append(str(thought or "") + str(delta.get("content") or choice.get("text") or ""))
             chunks += bool(choice.get("text") or any(value for name, value in delta.items() if name != "role"))
         if request["hang_up_after"] is not None and chunks >= request["hang_up_after"]:
             return "complete"
@@ -100,6 +107,8 @@ def judge(response: http.client.HTTPResponse, request: Any, load: Any, answer: l
         return f"only {usage['completion_tokens']} tokens came"
     if 0 < usage.get("prompt_tokens", 0) < request["least_prompt_tokens"]:
         return f"only {usage['prompt_tokens']} tokens of the prompt were read"
+    if request.get("holds", "") not in "".join("".join(answer).split()):
+        return f"the answer lacks {request['holds']!r}"
     return "complete"
 
 
@@ -147,43 +156,60 @@ def probe(url: str, load: Any, model: str | None) -> list[str]:
     return failures
 
 
-def main() -> None:
-    load = json.loads((HERE / "load.json").read_text())
-    url = sys.argv[1] if sys.argv[1:] else f"http://127.0.0.1:{os.environ.get('PORT', load['port'])}"
-    requests = [json.loads(line) for line in (HERE / "requests.jsonl").read_text(encoding="utf-8").split("\n") if line]
-    model = wait_for(url, load)
+def converse(url: str, load: Any, model: str | None, turns: list[Any]) -> list[str]:
+    outcomes, answers = [], list[str]()
+    for request in turns:
+        body = {**request["body"], "model": model or request["body"].get("model")}
+        # An adapter is chosen by its name.
+        if request["body"].get("model") != load["model"]:
+            body = request["body"]
+        for message, earlier in zip(body["messages"][1::2] if answers else [], answers):  # noqa: B905 (Python 3.9)
+            message["content"] = earlier or "..."
+        answer: list[str] = []
+        try:
+            with closing(connect(url, request["path"], body, load["request_s"])) as connection:
+                if request["hang_up_after"] == 0:
+                    time.sleep(request["hang_up_s"])
+                    outcomes.append("complete")
+                else:
+                    with connection.getresponse() as response:
+                        outcomes.append(judge(response, request, load, answer))
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            outcomes.append(f"the stream broke: {error!r}")
+        answers.append("".join(answer))
+    return outcomes
 
+
+def send(url: str, load: Any, model: str | None, requests: list[Any]) -> bool:
+    """Says whether every response was complete."""
     conversations: list[list[Any]] = []
     for request in requests:
         if not request.get("follows"):
             conversations.append([])
         conversations[-1].append(request)
 
-    def converse(turns: list[Any]) -> list[str]:
-        outcomes, answers = [], list[str]()
-        for request in turns:
-            body = {**request["body"], "model": load["model_id"] or model or request["body"].get("model")}
-            for message, earlier in zip(body["messages"][1::2] if answers else [], answers):  # noqa: B905 (Python 3.9)
-                message["content"] = earlier or "..."
-            answer: list[str] = []
-            try:
-                with ask(url, request["path"], body, load["request_s"]) as response:
-                    outcomes.append(judge(response, request, load, answer))
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                outcomes.append(f"the stream broke: {error!r}")
-            answers.append("".join(answer))
-        return outcomes
-
-    with ThreadPoolExecutor(load["concurrency"]) as pool:
+    with ThreadPoolExecutor(requests[0].get("streams", load["concurrency"])) as pool:
         start, sent = time.monotonic(), []
         for turns in conversations:
             time.sleep(max(0, start + turns[0].get("due_s", 0) - time.monotonic()))
-            sent.append(pool.submit(converse, turns))
+            sent.append(pool.submit(converse, url, load, model, turns))
     outcomes = Counter(outcome for each in sent for outcome in each.result())
     for outcome, count in outcomes.most_common():
         print(f"{count} of {len(requests)}: {outcome}")
-    failures = probe(url, load, load["model_id"] or model) if (HERE / "probes.json").exists() else []
-    sys.exit(outcomes["complete"] < len(requests) or bool(failures))
+    return outcomes["complete"] == len(requests)
+
+
+def main() -> None:
+    load = json.loads((HERE / "load.json").read_text())
+    url = sys.argv[1] if sys.argv[1:] else f"http://127.0.0.1:{os.environ.get('PORT', load['port'])}"
+    requests = [json.loads(line) for line in (HERE / "requests.jsonl").read_text(encoding="utf-8").split("\n") if line]
+    listed = wait_for(url, load)
+    model = load["model_id"] or listed
+
+    waves = itertools.groupby(requests, key=lambda request: request.get("wave"))
+    is_whole = all(send(url, load, model, list(wave)) for _, wave in waves)
+    failures = probe(url, load, model) if (HERE / "probes.json").exists() else []
+    sys.exit(not is_whole or bool(failures))
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ _IDENTIFYING = {
     *("weights", "basis", "endpoint", "prefix"),
     *("question", "probe", "route", "finish", "fields", "metric_families", "features", "untried", "skip"),
     *("pointless", "untested_probes"),
+    *("step", "ingredients", "harm", "elsewhere", "failed_steps", "held_steps", "needed_steps"),
     *("text", "reasoning", "top", "input"),
 }
 _FINGERPRINTS = {"key", "baseline_key", "run", "source_id", "prompts_id", "asked", "salt", "uuid", "started_at"}

@@ -30,6 +30,7 @@ metrics:
   computed_tokens: llamacpp:prompt_tokens_total
   accepted_tokens: llamacpp:spec_decode_num_accepted_tokens_total
 context: {routes: {/props: default_generation_settings.n_ctx}}
+sequences: {routes: {/props: total_slots}}
 figures:
   kv_tokens:
     - pattern: 'llama_(?:context|new_context_with_model|init_from_model): n_ctx += (\d+)'

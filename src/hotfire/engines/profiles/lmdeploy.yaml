@@ -27,6 +27,11 @@ context:
   log:
     - pattern: '`session_len` truncated to (\d+)'
     - pattern: 'updated backend_config=.*?\bsession_len=(\d+)'
+  flags: --session-len
+sequences:
+  routes: {}
+  log: [{pattern: 'backend_config=.*?\bmax_batch_size=(\d+)'}]
+  flags: --max-batch-size
 figures:
   kv_tokens:
     - {pattern: 'max_block_count = (\d+)', scale: 64, scale_flag: --cache-block-seq-len}

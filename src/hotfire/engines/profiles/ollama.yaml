@@ -20,6 +20,11 @@ context:
   routes: {/api/ps: models.context_length}
   # The route has it from 0.10.0.
   log: [{pattern: 'n_ctx_per_seq += (\d+)'}]
+  flags: OLLAMA_CONTEXT_LENGTH
+sequences:
+  routes: {}
+  # The first is what it runs with, since some architectures force 1.
+  log: [{pattern: '\bParallel:(\d+)'}, {pattern: '--parallel (\d+)'}, {pattern: 'OLLAMA_NUM_PARALLEL:(\d+)'}]
 cpu_only: ['no compatible GPUs were discovered|msg="inference compute" id=cpu|offloaded 0/\d+ layers to GPU']
 cpu_fallbacks:
   - 'offloaded (\d+)/(?!\1\b)\d+ layers to GPU'

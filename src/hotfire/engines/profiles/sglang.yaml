@@ -28,6 +28,11 @@ metrics:
 context:
   routes: {/v1/models: data.max_model_len}
   log: [{pattern: 'max_total_num_tokens=.*?\bcontext_len=(\d+)'}]
+  flags: --context-length
+sequences:
+  routes: {}
+  log: [{pattern: '\bmax_running_requests=(\d+)'}]
+  flags: --max-running-requests
 figures:
   kv_tokens:
     - pattern: 'max_total_num_tokens=(\d+)'

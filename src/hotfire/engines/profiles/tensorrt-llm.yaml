@@ -20,6 +20,11 @@ version_route: {paths: /version}
 context:
   routes: {}
   log: [{pattern: '\bmax_seq_len=(\d+), max_num_requests='}]
+  flags: --max_seq_len
+sequences:
+  routes: {}
+  log: [{pattern: '\bmax_seq_len=\d+, max_num_requests=(\d+)'}]
+  flags: --max_batch_size
 figures:
   kv_tokens:
     - pattern: 'for max tokens in paged KV cache \((\d+)\)'

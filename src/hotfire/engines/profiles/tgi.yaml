@@ -30,6 +30,8 @@ metrics:
   running: tgi_batch_current_size
   waiting: tgi_queue_size
 context: {routes: {/info: max_total_tokens}}
+# These are the requests that it admits. It refuses any more.
+sequences: {routes: {/info: max_concurrent_requests}}
 figures:
   kv_tokens:
     - pattern: 'Setting max batch total tokens to (\d+)'

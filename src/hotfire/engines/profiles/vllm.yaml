@@ -31,6 +31,12 @@ metrics:
 context:
   routes: {/v1/models: data.max_model_len}
   log: [{pattern: 'with config: .*?\bmax_seq_len=(\d+)'}]
+  flags: --max-model-len
+sequences:
+  routes: {}
+  # Later versions log it only if it is set.
+  log: [{pattern: '\bmax_num_seqs(?:=|'': )(\d+)'}]
+  flags: --max-num-seqs
 figures:
   kv_tokens:
     # For a hybrid model, the size that it logs has meant different things.

@@ -28,7 +28,7 @@ def check_probes(cells: Sequence[Cell]) -> None:
                 raise UserError(f"{cell.file}: probes.skip: {name!r} is no probe or field of the API; {mistake}")
 
 
-def only_for(cell: Cell, check: str) -> Cell:
+def only_for(cell: Cell, check: str, parts: Sequence[str]) -> Cell:
     """`api` keeps all its probes, since a field counts as gone only if no response has it."""
     probes = cell.settings.probes
     if check == "api":

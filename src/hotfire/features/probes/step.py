@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from hotfire.common.progress import Activity
 from hotfire.common.threads import in_background
 from hotfire.common.vocabulary import Phase
-from hotfire.diagnosis.log_file import pieces_of
-from hotfire.diagnosis.scan import Scan
 from hotfire.features.probes.answers.examination import Examination
 from hotfire.features.probes.api.catalog import ApiProbe, probes_of, suits
 from hotfire.features.probes.api.sending import ProbeSender, is_pointless
 from hotfire.features.probes.session import EngineGone, OutOfTime, Session
+from hotfire.launch.context import RunContext
 from hotfire.launch.feature import FinalStep
 from hotfire.launch.trial_state import TrialState
 from hotfire.matrix.settings import FURTHER_PARTS
@@ -26,7 +25,7 @@ from hotfire.records.record import EXITS_WHEN_TOLD, Exit, Record
 _DYING_S = 1.5
 
 
-def wants_probes(record: Record) -> bool:
+def wants_probes(record: Record, context: RunContext) -> bool:
     """Whether a cell whose load has ended is to be probed."""
     if not (record.cell.settings.probes.enabled and record.outlived_load):
         return False
@@ -136,7 +135,9 @@ class _Round:
                 is_cut_short = True
             except EngineGone as gone:
                 death = _death(state, self._running or self._asked.running, str(gone))
-            if not (death or is_cut_short) and (found := _logged(state).despite_answers()):
+            if not (death or is_cut_short) and (
+                found := state.logged_since(max(state.log_sizes.values())).despite_answers()
+            ):
                 death = Death(self._running, f"it logged: {found.evidence}")
         return Probing(
             api=tuple(self._results),
@@ -170,21 +171,11 @@ def _why_dead(state: TrialState) -> str | None:
     return None if outcome.text or outcome.fault is Fault.EMPTY else outcome.detail
 
 
-def _logged(state: TrialState) -> Scan:
-    """What the engine has logged since the load's part of the trial ended."""
-    scan, size = Scan(), state.engine.log.settled_size()
-    scan.became_ready()
-    with state.engine.log.open() as log:
-        log.seek(max(state.log_sizes.values()))
-        scan.read(pieces_of(log, size))
-    return scan
-
-
 def _death(state: TrialState, running: str | None, problem: str) -> Death:
     """How the engine ended. If that was the runner's doing, the trial is marked as lost."""
     handle, settings = state.engine.handle, state.cell.settings
     handle.exited.wait(_DYING_S)
-    found = _logged(state).first_cause(failed=True)
+    found = state.logged_since(max(state.log_sizes.values())).first_cause(failed=True)
     how = f"it {Exit(handle.exit_code, Phase.AFTER_LOAD)}" if handle.exit_code is not None else problem
     ran_the_host_out = handle.oom_kills() > state.oom_kills and settings.memory != state.engine.cap_bytes
     if (

@@ -17,7 +17,7 @@ from hotfire.launch.keys import engine_key
 from hotfire.launch.launch import prepare_trial, run_trials
 from hotfire.launch.sharing import weight_of
 from hotfire.matrix.cell import Cell
-from hotfire.matrix.settings import Probes
+from hotfire.matrix.settings import Probes, Stress
 from hotfire.records.folder import ResultsFolder, Trial
 from hotfire.records.record import Record
 from hotfire.records.speed import Relaunch
@@ -34,7 +34,7 @@ class ExtraLoad(NamedTuple):
         settings = self.cell.settings
         workload = replace(settings.workload, seed=settings.workload.seed + lap)
         probes = settings.probes if is_probed and settings.probes.asks_questions else Probes(enabled=False)
-        settings = replace(settings, workload=workload, probes=probes, repeat=1)
+        settings = replace(settings, workload=workload, probes=probes, stress=Stress(enabled=False), repeat=1)
         return Trial(replace(self.cell, settings=settings), self.number)
 
 

@@ -36,7 +36,7 @@ def add_figures(state: TrialState, record: Record) -> Record:
     return record
 
 
-def only_for(cell: Cell, check: str) -> Cell:
+def only_for(cell: Cell, check: str, parts: Sequence[str]) -> Cell:
     if check != "speed":
         return cell.without_extra_starts
     # On a shared engine, another failure would leave the slowdown unconfirmed. One load has nothing to share anyway.

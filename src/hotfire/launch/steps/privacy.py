@@ -10,6 +10,7 @@ from hotfire.records.failure import Failure
 from hotfire.records.load import LoadResult
 from hotfire.records.probes import Death
 from hotfire.records.record import Record
+from hotfire.records.stress import Stressing, WaveResult
 from hotfire.traffic.censor import censored
 from hotfire.traffic.privacy import texts_of, without
 
@@ -56,6 +57,14 @@ def withhold_own_text(state: TrialState, record: Record) -> Record:
                 examples[fault] = replace(example, said=said, detail=example.detail.replace(example.said, said))
         return replace(load, examples=examples)
 
+    def of_wave(result: WaveResult) -> WaveResult:
+        failure = result.failure and of_failure(result.failure)
+        said = {name: cleaned(getattr(result, name)) for name in ("example", "notice", "wrong_example", "mixed_up")}
+        return replace(result, failure=failure, **said)
+
+    def of_stress(stress: Stressing) -> Stressing:
+        return replace(stress, waves=tuple(map(of_wave, stress.waves)), trouble=cleaned(stress.trouble))
+
     notice, suspicion = cleaned(record.notice), record.suspicion
     return replace(
         record,
@@ -64,6 +73,7 @@ def withhold_own_text(state: TrialState, record: Record) -> Record:
         suspicion=suspicion and replace(suspicion, failure=of_failure(suspicion.failure)),
         trouble=cleaned(record.trouble),
         probing=record.probing and replace(record.probing, death=of_death(record.probing.death)),
+        stress=record.stress and of_stress(record.stress),
         fatal_error=cleaned(record.fatal_error),
         notice=notice,
         warnings=tuple(notice if notice and each == record.notice else each for each in record.warnings),

@@ -33,7 +33,7 @@ def await_ready(state: TrialState, record: Record) -> Record:
     route = state.cell.profile.version_route
     version = control.engine_version(engine.target, route) if route else None
     model = client.common_fields().get("model", state.cell.model)
-    context_tokens = control.context_tokens(engine.target, state.cell.profile.context.routes, model)
+    context_tokens = control.stated_limit(engine.target, state.cell.profile.context.routes, model)
     context_tokens = context_tokens or _logged_context(state)
     if client.pooled and probe.generated:
         context_tokens = client.find_limit(context_tokens, can_take_harm=state.cell.backend.can_take_harm)
