@@ -92,7 +92,9 @@ def _what_is_wrong(version: JudgedVersion, *, known: bool) -> str:
 
 
 def _gravest_sentence(version: JudgedVersion, defect: Defect, showing: list[CellResult]) -> str:
-    where, name = _where(version, showing), version.baseline_name
+    # The stress has loads of its own, and its cell's says nothing of them.
+    where = "" if defect.rank == words_for("stress").rank else _where(version, showing)
+    name = version.baseline_name
     baselines = [version.baselines[result.id].result for result in showing if result.id in version.baselines]
     if defect.worse and baselines:
         return f"it {defect.worse.format(baseline=name)}{where}."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from hotfire.common.text import counted, excerpt, in_a_row
-from hotfire.common.vocabulary import Verdict
+from hotfire.common.vocabulary import StressStep, Verdict
 from hotfire.decision.wording import words_for
 from hotfire.features.probes.api.catalog import shipped_probes
 from hotfire.matrix.cell import Cell
@@ -45,7 +45,9 @@ def not_checked(results: Results, cells: Sequence[Cell]) -> Iterator[str]:
         for cell in results.cells
         if cell.id not in baselines and not cell.trouble and not cell.failure and not cell.requests.faults
     ]
-    for name in dict.fromkeys(name for cell in tested for name in cell.checks):
+    stressed = [cell.stress for cell in tested if cell.stress]
+    is_soaked = any(StressStep.SOAK in (*stress.held_steps, *stress.failed_steps) for stress in stressed)
+    for name in dict.fromkeys(name for cell in tested for name in cell.checks if not (name == "leak" and is_soaked)):
         checks = [cell.checks[name] for cell in tested if name in cell.checks]
         if all(check.verdict is Verdict.SKIP for check in checks):
             words, reasons = words_for(name), checks[0].message.rstrip(".").split("; ")
@@ -56,8 +58,7 @@ def not_checked(results: Results, cells: Sequence[Cell]) -> Iterator[str]:
     yield from _of_the_api(tested)
     if tested and not any(planned[cell.id].settings.workload.prompts for cell in tested):
         yield "your own requests: set workload.prompts to a log or a data set"
-    stressed = [cell.stress for cell in tested if cell.stress]
-    yield from dict.fromkeys(gap for stress in stressed for gap in stress.gaps)
+    yield from dict.fromkeys(gap for stress in stressed if not stress.failed_steps for gap in stress.gaps)
     if tested and not stressed and not any(planned[cell.id].settings.workload.is_open_loop for cell in tested):
         most = max(cell.concurrency for cell in results.cells)
         yield f"more than {counted(most, 'stream')} at once: raise concurrency"

@@ -24,8 +24,9 @@ def reach_of(stressing: Stressing) -> str:
     held, limits = _held(stressing), stressing.own_limits
     parts = []
     if tokens := held.context_tokens:
-        is_whole = limits.context_tokens and tokens >= _NEAR_ENOUGH * limits.context_tokens - 8
-        parts.append(f"{tokens:,} tokens{f' of a context of {limits.context_tokens:,}' if is_whole else ''}")
+        parts.append(
+            f"{tokens:,} tokens{f' of a context of {limits.context_tokens:,}' if limits.context_tokens else ''}"
+        )
     if held.streams:
         parts.append(counted(held.streams, "stream"))
     parts += filter(None, [_pool(held)])
