@@ -129,7 +129,7 @@ class Project:
 
     def with_what_is_off(self, keys):
         """As a process the double answers no probes, and on a busy machine it looks slow now and then."""
-        return {"probes": False} | keys | {"limits": {"speed_starts": 0} | (keys.get("limits") or {})}
+        return {"probes": False, "stress": False} | keys | {"limits": {"speed_starts": 0} | (keys.get("limits") or {})}
 
     def start(self, *arguments, program=None, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -165,11 +165,12 @@ class Project:
 
 
 class InMemoryProject(Project):
-    """Its engines run on the back end in doubles/in_memory.py, with every default on."""
+    """Its engines run on the back end in doubles/in_memory.py, with every default on but the stress."""
 
     def __init__(self, folder):
         super().__init__(folder)
         self.env |= {"HOTFIRE_BACKEND": "tests.doubles.in_memory", "PYTHONPATH": str(ROOT)}
 
     def with_what_is_off(self, keys):
-        return keys
+        """The stress sends hundreds of requests, which would make each of these tests several seconds longer."""
+        return {"stress": False} | keys

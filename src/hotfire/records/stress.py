@@ -101,7 +101,7 @@ class WaveResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rejected: int = 0
     shed: int = 0
     broken: int = 0
-    # The first of those, in the engine's words.
+    # One of those, in the engine's words.
     example: str = ""
     # What it logged of shortening or refusing them, with the fix.
     notice: str | None = None

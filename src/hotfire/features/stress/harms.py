@@ -67,7 +67,9 @@ def _fails_more(own: WaveResult, before: WaveResult) -> bool:
     """A refusal is no fault unless the baseline served that much."""
     if (own.broken and not before.broken) or (own.failed_requests and not before.failed_requests):
         return True
-    if own.rejected > before.rejected and not (before.broken or before.shed):
+    # A client that hangs up may leave before or after its refusal.
+    is_exact = Ingredient.HANG_UP not in own.wave.ingredients and not (before.broken or before.shed)
+    if own.rejected > before.rejected and is_exact:
         return True
     rise = own.failed_requests / max(1, own.sent) - before.failed_requests / max(1, before.sent)
     return own.sent >= _FEWEST_REQUESTS and rise >= _FAR_MORE

@@ -48,6 +48,8 @@ _FIELDS: dict[Ingredient, dict[str, Any]] = {
 _NEED_CHAT = {Ingredient.CHAT, Ingredient.IMAGE, Ingredient.TOOLS, Ingredient.SCHEMA}
 # With one of these, the answer ends where it will.
 _NOT_FORCED = {Ingredient.TOOLS, Ingredient.SCHEMA}
+# Engines refuse the first two in one request with tools. With an image, it may not fit.
+_NOT_WITH_TOOLS = {Ingredient.SCHEMA, Ingredient.LOGPROBS, Ingredient.IMAGE}
 # Those that a question can have, and still have one answer.
 _OF_QUESTIONS = (Ingredient.PREFIX, Ingredient.IMAGE, Ingredient.ADAPTER, Ingredient.SCHEMA)
 
@@ -118,13 +120,11 @@ class WaveRequests:
             return self.questions[index].request
         wave, number = self._wave, index - sum(place < index for place in self.questions)
         has = {each for each, numbers in self._having.items() if number in numbers}
-        if has >= _NOT_FORCED:
-            has.remove(Ingredient.TOOLS if number % 2 else Ingredient.SCHEMA)
+        if Ingredient.TOOLS in has and has & _NOT_WITH_TOOLS:
+            has -= {Ingredient.TOOLS} if number % 2 else _NOT_WITH_TOOLS
         if has & {Ingredient.IMAGE, Ingredient.TOOLS}:
             # These add to the prompt by an amount that only the engine knows.
             has.discard(Ingredient.LONG)
-        if has >= {Ingredient.IMAGE, Ingredient.TOOLS}:
-            has.remove(Ingredient.TOOLS if number % 2 else Ingredient.IMAGE)
         tokens = wave.long_tokens if Ingredient.LONG in has else wave.prompt_tokens
         shape = random.Random(f"{self._seed}/{number}")
         # Requests that end at different times make each batch a new mixture.
@@ -208,7 +208,8 @@ class WaveRequests:
             least_prompt_tokens=int(0.9 * tokens - 8 if counted_by.measured else 0.7 * len(text.split())),
             prompt_tokens=tokens,
             streams=workload.stream,
-            may_call_tools=Ingredient.TOOLS in has,
+            # llama.cpp keeps back unfinished JSON, as it does a call.
+            may_call_tools=not _NOT_FORCED.isdisjoint(has),
         )
         body = encode_body(workload, fields, [{"role": "user", "content": content}], max_tokens)
         return Request(index, request_path(workload), body, expectation, marker=index)

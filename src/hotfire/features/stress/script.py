@@ -43,8 +43,10 @@ _MOST_GUESSED_POOL_TOKENS = 4_000_000
 _SHORT_TOKENS = 32
 _FIRST_CONTEXT_TOKENS = 128
 _QUESTIONS = 6
-_FEWEST_SOAKED, _MOST_SOAKED, _SOAK_S = 64, 2048, 4.0
-_MOST_TRACES, _LEAST_MIXED_S, _MIXED_SHARE = 8, 2.0, 0.1
+# llama.cpp logs its whole prompt cache for each request, so thousands would write hundreds of megabytes.
+_FEWEST_SOAKED, _MOST_SOAKED, _SOAK_S = 64, 384, 10.0
+_MOST_TRACES, _LEAST_MIXED_S, _MIXED_SHARE = 4, 1.0, 0.1
+_MOST_LEFT_OUT = 5
 _ALWAYS = (Ingredient.LONG, Ingredient.PREFIX, Ingredient.HANG_UP)
 
 
@@ -85,7 +87,9 @@ class Script:
         left_s = self._seconds_left(target.step, done)
         highest = max((result.wave.share for result in series if result.held), default=0)
         if failed := [result for result in series if not result.held]:
-            return _below_a_failure(target, failed, highest) if left_s > 0 else None
+            # A later trace is already the way round an earlier one's failure.
+            goes_down = left_s > 0 and (is_first or target.step is StressStep.KV_POOL)
+            return _below_a_failure(target, failed, highest) if goes_down else None
         if highest >= 1 or self._is_found(target.step, series):
             return None
 
@@ -130,7 +134,7 @@ class Script:
         elif step is StressStep.ABORTS:
             yield self._aborts(held)
         elif step is StressStep.FEATURES and self.generates:
-            yield self._trace(step, held, [Ingredient.PREFIX, *filter(held.takes, self.optional)])
+            yield from self._batches(held)
         elif step is StressStep.SOAK:
             yield self._soak(held)
         elif step is StressStep.MIXED:
@@ -210,6 +214,14 @@ class Script:
             return wave
         return replace(wave, long_tokens=self._long_tokens(held, wave, pool_share=0.8))
 
+    def _batches(self, held: Held) -> Iterator[Wave]:
+        """Every feature at once. If that fails, all but one: an engine may refuse a pair, or break on it."""
+        every = [Ingredient.PREFIX, *filter(held.takes, self.optional)]
+        for number, left_out in enumerate([None, *every[::-1][:_MOST_LEFT_OUT]]):
+            if any(result.wave.series < number and result.wave.share >= 1 for result in held.of(StressStep.FEATURES)):
+                return
+            yield self._trace(StressStep.FEATURES, held, [each for each in every if each is not left_out])
+
     def _soak(self, held: Held) -> Wave:
         """As many requests as take a few seconds."""
         short = self._short(StressStep.SOAK, held, min(self._streams(held), _FEWEST_STREAMS))
@@ -219,8 +231,10 @@ class Script:
         return replace(most, requests=max(requests, _FEWEST_SOAKED))
 
     def _traces(self, held: Held) -> Iterator[Wave]:
-        """Every ingredient at once. If the engine does not bear that, one that it does may hide behind it."""
-        every = [*_ALWAYS, *filter(held.takes, self.optional)]
+        """All that it has borne, at once. If that fails, halves of it, so that one fault does not hide the next."""
+        batches = (result.wave for result in held.of(StressStep.FEATURES) if result.wave.share >= 1)
+        borne = next((wave.ingredients for wave in batches), self.optional)
+        every = [*_ALWAYS, *(each for each in self.optional if each in borne and held.takes(each))]
         if not self.generates:
             every.remove(Ingredient.PREFIX)
         for number in range(_MOST_TRACES):

@@ -102,7 +102,8 @@ class Sender:
         failure, notice = self._blame(refill or load)
         rejected = sum(count for status, count in tally.statuses.items() if status < 500 and status not in _SHEDDING)
         shed = sum(tally.statuses[status] for status in _SHEDDING)
-        first = (refill or load).first_fault
+        # A refusal says less than a response that broke.
+        first = min(tally.examples.items(), key=lambda each: each[0] is Fault.HTTP_STATUS, default=(None, None))[1]
         result = WaveResult(
             wave=wave,
             lap=lap,

@@ -1,0 +1,136 @@
+"""The stress blames a version only for what it does worse, and starts no engine that it does not need."""
+
+import subprocess
+
+import pytest
+
+from hotfire.backends.process import free_port
+from tests.project import failed, scenarios
+from tests.stress.straining import KEYS, STRAINED, fault, stress_of
+
+
+def only(*steps):
+    every = ("context", "sequences", "kv_pool", "aborts", "features", "soak", "mixed")
+    return KEYS | {"stress": {"skip": [step for step in every if step not in steps]}}
+
+
+def test_a_death_of_both_is_a_warning_and_hides_no_other_fault(project):
+    shared = fault("prompt>700", "die")
+    worse = {"sooner": fault("prompt>400", "die"), "later": [*shared, *fault("hang_up", "error")]}
+    run = project.run(
+        "--gate", **only("context", "aborts"), versions=scenarios(old=shared, same=shared, fix=[], **worse)
+    )
+    verdicts = [stress_of(cell) for cell in run.cells[1:]]
+    assert verdicts == [("pass", None), ("pass", None), ("fail", "death"), ("fail", "broken")], run
+    (headline,) = [each for each in run.results["headlines"] if "vllm same" in each["lead"]]
+    assert "Warning: it crashed in the stress step context, at a prompt of 988 tokens" in headline["reach"]
+    assert "the baseline crashed in the stress step context" in run.cell("fix")["warnings"][0]
+    assert "prompts over 510 tokens (the context holds 1,024), since more was not served" in run.stdout
+    assert run.results["engine_starts"] == 5 + 1 + 2 * 2
+
+
+def test_a_refusal_that_the_baseline_makes_too_is_only_a_limit(project):
+    run = project.run(**only("sequences"), versions=["old", "new"], args="--queue 2")
+    assert (run.code, run.results["engine_starts"], run.cell("new")["warnings"]) == (0, 2, []), run
+
+
+@pytest.mark.parametrize(
+    ("effect", "own_starts", "baseline_starts", "code", "said"),
+    [
+        ("error", "1", "0", 0, "and not when that was replayed"),
+        ("die", "1", "0", 125, "and not when that was replayed; run it again"),
+        ("die", "1,2", "2", 0, "and old does no better"),
+    ],
+    ids=["broke once", "died once", "the baseline dies in the replay"],
+)
+def test_a_failure_counts_only_after_its_replay(project, effect, own_starts, baseline_starts, code, said):
+    flaky = {
+        name: [*fault("prompt>700", effect), "--starts", f"{project.folder / name}:{starts}"]
+        for name, starts in (("old", baseline_starts), ("new", own_starts))
+    }
+    run = project.run(**only("context"), versions=scenarios(**flaky))
+    assert (run.code, said in " ".join(run.stdout.split())) == (code, True), run
+
+
+def test_a_fault_that_needs_the_waves_before_it_is_replayed_with_them(project):
+    versions = scenarios(old=[], new=fault("requests>440", "die"))
+    run = project.run(**only("sequences", "soak"), versions=versions)
+    assert stress_of(run.cell("new")) == ("fail", "death"), run
+
+
+def test_a_version_alone_fails_only_if_it_dies(project):
+    run = project.run(**only("context"), params={"then": ["error", "die"]}, args=fault("prompt>700", "{then}"))
+    broke, died = run.cells
+    assert (stress_of(broke), stress_of(died)) == (("pass", None), ("fail", "death")), run
+    assert "it broke 1 of 1 response in the stress step context" in broke["warnings"][0]
+
+
+def test_limits_that_are_not_declared_are_found(project):
+    mute = ["--mute", "--seqs", "16", "--token-s", "0.004"]
+    versions = scenarios(old=mute, same=mute, new=[*mute, *fault("hang_up", "lose_slot")])
+    run = project.run(**only("context", "sequences", "aborts") | {"engine": None}, versions=versions)
+    assert [stress_of(cell) for cell in run.cells[1:]] == [("pass", None), ("fail", "stuck")], run
+    waves = [each["wave"] for each in run.record("old")["stress"]["waves"]]
+    assert 32 <= max(wave["streams"] for wave in waves) <= 160
+    assert "held at 1,0" in run.cell("same")["stress"]["reach"]
+
+
+@pytest.mark.parametrize("keys", [{"reuse_engine": True}, {"repeat": 2}], ids=["shared", "apart"])
+def test_one_launch_of_each_version_is_stressed(project, keys):
+    run = project.run("-n", 2, **only("sequences"), versions=["old", "new"], concurrency=[4, 1], **keys)
+    assert (run.code, [stress_of(cell)[0] for cell in run.cells_of("new")]) == (0, ["pass", "skip"]), run
+    assert run.results["engine_starts"] == (2 if "reuse_engine" in keys else 8)
+    stressed = [path for path in run.out.glob("cells/*/record*.json") if '"step":"sequences"' in path.read_text()]
+    assert len(stressed) == 2
+
+
+def test_a_fault_that_the_load_shows_fails_once(project):
+    known = [{"when": {"version": "new"}, "checks": ["complete"]}]
+    versions = scenarios(old=[], new=fault("streams>2", "error"))
+    run = project.run(**only("sequences"), versions=versions, concurrency=[1, 8], known_failures=known)
+    assert (run.code, failed(run.cell("new", concurrency=8)), run.results["engine_starts"]) == (0, {"complete"}, 4), run
+
+
+def test_a_baseline_that_died_under_its_load_is_started_for_the_stress(project):
+    versions = scenarios(old=fault("streams>4", "die"), new=fault("prompt>700", "error"))
+    run = project.run("--gate", **only("context"), versions=versions, concurrency=8)
+    assert stress_of(run.cell("new")) == ("fail", "broken"), run
+
+
+def test_a_short_budget_says_how_far_each_step_got(project):
+    run = project.run(**KEYS | {"stress": {"budget": "0.2s"}}, versions=["old", "new"])
+    assert run.code == 0, run
+    assert "prompts over 144 tokens (the context holds 1,024), for lack of time: raise stress.budget" in run.stdout
+    assert len({each["wave"]["step"] for each in run.record("new")["stress"]["waves"]}) == 7
+
+
+def test_a_stored_baseline_is_followed_and_resuming_starts_nothing(project):
+    keys = only("context")
+    project.hotfire("run", project.write(**keys, versions=["old"]), out="stored")
+    matrix = project.write(**keys, versions=scenarios(new=fault("prompt>700", "error")))
+    run = project.hotfire("run", matrix, "--baseline", "stored")
+    assert (stress_of(run.cell("new")), run.results["engine_starts"]) == (("fail", "broken"), 2), run
+    again = project.hotfire("run", matrix, "--baseline", "stored", "--resume")
+    assert (stress_of(again.cell("new")), again.results["engine_starts"]) == (("fail", "broken"), 0), again
+
+
+def test_a_server_at_a_url_is_stressed_only_if_asked(project):
+    port = free_port()
+    keys = {"command": None, "gpus": None, "env": None, "url": f"http://127.0.0.1:{port}"}
+    with subprocess.Popen([*STRAINED[:-1], str(port)]) as server:
+        try:
+            budgeted = project.run(**only("context") | keys)
+            assert (stress_of(budgeted.cell())[0], budgeted.record()["stress"]) == ("skip", None), budgeted
+            asked = project.hotfire("run", "matrix.yaml", "--set", "stress.enabled=true")
+        finally:
+            server.kill()
+    assert stress_of(asked.cell()) == ("pass", None), asked
+    assert "then the stress, which may bring it down" in asked.stdout + asked.stderr
+
+
+def test_the_plan_says_what_will_be_sent(project):
+    plan = project.hotfire("plan", project.write(**only("context", "soak"), versions=["old", "new"])).stdout
+    assert "stressed once, for up to 5 min" in plan
+    assert ("prompts up to the whole context" in plan, "hang-ups at every stage" in plan) == (True, False)
+    wrong = project.hotfire("plan", project.write(**KEYS | {"stress": {"skip": ["kv-pol"]}}))
+    assert (wrong.code, "kv_pool" in wrong.stderr) == (2, True), wrong
