@@ -26,7 +26,14 @@ def unavailable(reason):
 # The fixtures through which a test starts hotfire, an engine, a container or another program.
 SLOW_FIXTURES = {"project", "new_project", "daemon", "needs_program", "llama_prefix"}
 # These take minutes each. They start first, so that no worker is left with one at the end.
-LONGEST_FILES = {"test_timing.py", "test_explain.py", "test_speed.py", "test_walk_through.py", "test_memory.py"}
+LONGEST_FILES = {
+    "test_timing.py",
+    "test_explain.py",
+    "test_speed.py",
+    "test_walk_through.py",
+    "test_memory.py",
+    "test_faults.py",
+}
 
 
 @pytest.hookimpl(tryfirst=True)

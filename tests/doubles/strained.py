@@ -56,7 +56,7 @@ class Strained:
         self.turn = threading.Condition()
         self.waiting, self.running, self.lost = [], [], []
         self.beginnings = Counter()
-        self.requests = self.preemptions = self.hung_up_at = 0
+        self.requests = self.longest = self.preemptions = self.hung_up_at = 0
         self.is_hung = False
 
     @property
@@ -70,6 +70,7 @@ class Strained:
     def admit(self, sequence):
         with self.turn:
             self.requests += 1
+            self.longest = max(self.longest, len(sequence.words))
             if self.requests * self.options.leak_mib <= self.options.cache_mib:
                 self.process.take_memory(self.options.leak_mib)
             self.beginnings[beginning := tuple(sequence.words[:32])] += 1
@@ -92,7 +93,7 @@ class Strained:
             "prompt": len(sequence.words),
             "streams": len(self.running) + len(self.waiting),
             "pool": self.used_tokens / self.options.pool,
-            "requests": self.requests,
+            "longest": self.longest,
         }
         traits = set().union(*(each.traits for each in self.running))
         traits |= {"hang_up"} if time.monotonic() < self.hung_up_at + HANG_UP_LASTS_S else set()

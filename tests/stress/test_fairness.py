@@ -53,26 +53,30 @@ def test_a_failure_counts_only_after_its_replay(project, effect, own_starts, bas
 
 
 def test_a_fault_that_needs_the_waves_before_it_is_replayed_with_them(project):
-    versions = scenarios(old=[], new=fault("requests>440", "die"))
-    run = project.run(**only("sequences", "soak"), versions=versions)
-    assert stress_of(run.cell("new")) == ("fail", "death"), run
+    run = project.run(
+        **only("context", "sequences"), versions=scenarios(old=[], new=fault("longest>700 streams>12", "die"))
+    )
+    assert "showed it again, after the waves before it" in run.cell("new")["checks"]["stress"]["message"], run
+    assert run.cell("new")["stress"]["needed_steps"] == ["context", "sequences"]
 
 
 def test_a_version_alone_fails_only_if_it_dies(project):
-    run = project.run(**only("context"), params={"then": ["error", "die"]}, args=fault("prompt>700", "{then}"))
+    run = project.run(
+        **only("context") | {"env": None}, params={"then": ["error", "die"]}, args=fault("prompt>700", "{then}")
+    )
     broke, died = run.cells
     assert (stress_of(broke), stress_of(died)) == (("pass", None), ("fail", "death")), run
     assert "it broke 1 of 1 response in the stress step context" in broke["warnings"][0]
 
 
 def test_limits_that_are_not_declared_are_found(project):
-    mute = ["--mute", "--seqs", "16", "--token-s", "0.004"]
+    mute = ["--mute", "--context", "900", "--token-s", "0.004"]
     versions = scenarios(old=mute, same=mute, new=[*mute, *fault("hang_up", "lose_slot")])
     run = project.run(**only("context", "sequences", "aborts") | {"engine": None}, versions=versions)
     assert [stress_of(cell) for cell in run.cells[1:]] == [("pass", None), ("fail", "stuck")], run
     waves = [each["wave"] for each in run.record("old")["stress"]["waves"]]
-    assert 32 <= max(wave["streams"] for wave in waves) <= 160
-    assert "held at 1,0" in run.cell("same")["stress"]["reach"]
+    assert 16 < max(wave["streams"] for wave in waves) <= 160
+    assert 0.87 * 900 < max(wave["prompt_tokens"] for wave in waves if wave["prompt_tokens"] < 900)
 
 
 @pytest.mark.parametrize("keys", [{"reuse_engine": True}, {"repeat": 2}], ids=["shared", "apart"])
@@ -98,9 +102,9 @@ def test_a_baseline_that_died_under_its_load_is_started_for_the_stress(project):
 
 
 def test_a_short_budget_says_how_far_each_step_got(project):
-    run = project.run(**KEYS | {"stress": {"budget": "0.2s"}}, versions=["old", "new"])
+    run = project.run(**KEYS | {"stress": {"budget": "0.01s"}}, versions=["old", "new"])
     assert run.code == 0, run
-    assert "prompts over 144 tokens (the context holds 1,024), for lack of time: raise stress.budget" in run.stdout
+    assert "more than 4 streams at once (it runs 16), for lack of time: raise stress.budget" in run.stdout
     assert len({each["wave"]["step"] for each in run.record("new")["stress"]["waves"]}) == 7
 
 
@@ -116,7 +120,7 @@ def test_a_stored_baseline_is_followed_and_resuming_starts_nothing(project):
 
 def test_a_server_at_a_url_is_stressed_only_if_asked(project):
     port = free_port()
-    keys = {"command": None, "gpus": None, "env": None, "url": f"http://127.0.0.1:{port}"}
+    keys = {"command": None, "gpus": None, "env": None, "models": ["toy"], "url": f"http://127.0.0.1:{port}"}
     with subprocess.Popen([*STRAINED[:-1], str(port)]) as server:
         try:
             budgeted = project.run(**only("context") | keys)

@@ -33,7 +33,7 @@ def test_explain_finds_a_workaround_and_shrinks_a_death_further(project):
 def test_a_workaround_that_lowers_a_limit_says_so(project):
     bug = fault("prompt>700", "oom")
     profile = project.folder / "mine.yaml"
-    profile.write_text("extends: vllm\nadvice: {gpu_oom: Lower --context (try 600).}\n")
+    profile.write_text("gpus: 0\nadvice: {gpu_oom: Lower --context (try 600).}\n")
     keys = KEYS | SKIP | {"engine": "mine.yaml"}
     found = project.hotfire(
         "explain",

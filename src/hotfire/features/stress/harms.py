@@ -20,6 +20,7 @@ _LEAK_BYTES = 256 * KIB
 # Where the baseline fails requests too, by how much of the wave the version has to fail more.
 _FAR_MORE = 0.4
 _FEWEST_REQUESTS = 8
+_NEARLY_ALL = 0.8
 # Each is shown in one wave, by any that comes before it too.
 BREAKDOWNS = (Harm.DEATH, Harm.BROKEN, Harm.MIXED_UP, Harm.STUCK)
 
@@ -39,14 +40,15 @@ class _Place(NamedTuple):
     own: Host | GpuUsage
     before: Host | GpuUsage
 
-    def excess(self, words: str) -> "Excess":
-        return Excess(words, Cause.HOST_OOM if self.gpu is None else Cause.GPU_OOM)
+    def excess(self, words: str, size_bytes: int) -> "Excess":
+        return Excess(words, size_bytes, Cause.HOST_OOM if self.gpu is None else Cause.GPU_OOM)
 
 
 class Excess(NamedTuple):
     """Too much memory."""
 
     words: str
+    size_bytes: int
     ends_in: Cause
 
 
@@ -104,17 +106,20 @@ class Comparison:
         """The gravest first. For each step, the first wave with each harm."""
         if self.baseline is None:
             return [Suspect(Harm.DEATH, result, None) for result in self.own.waves if result.failure]
-        found: dict[tuple[Harm, StressStep | None], Suspect] = {}
+        found: dict[tuple[Harm, StressStep], Suspect] = {}
+        rises: list[tuple[int, Suspect]] = []
         for own in self.own.waves:
             before = self.counterpart(own.wave)
             if before is None or before.failure:
                 continue
             for harm in self._harms(own, before):
-                if harm is Harm.MEMORY:
-                    # The last has the most behind it, and a figure near the limit might not show again.
-                    found[harm, None] = Suspect(harm, own, before)
-                found.setdefault((harm, None if harm is Harm.MEMORY else own.wave.step), Suspect(harm, own, before))
-        return sorted(found.values(), key=lambda suspect: list(Harm).index(suspect.harm))
+                found.setdefault((harm, own.wave.step), Suspect(harm, own, before))
+            if not own.failure and (rise := self.rise(own, before)):
+                rises.append((rise.size_bytes, Suspect(Harm.MEMORY, own, before)))
+        # Memory stays up, so it is one suspect: where it has nearly all of its excess. Less might not show again.
+        most = max((size for size, _ in rises), default=0)
+        risen = [suspect for size, suspect in rises if size >= _NEARLY_ALL * most]
+        return sorted([*found.values(), *risen[:1]], key=lambda suspect: list(Harm).index(suspect.harm))
 
     def _harms(self, own: WaveResult, before: WaveResult) -> Iterator[Harm]:
         # A feature that is gone altogether is for `api` and `answers`.
@@ -125,8 +130,6 @@ class Comparison:
             return
         if own.wave.step is StressStep.SOAK and self.leak(own, before):
             yield Harm.LEAK
-        if self.rise(own, before):
-            yield Harm.MEMORY
         if answers_worse(own, before):
             yield Harm.ANSWERS
 
@@ -190,7 +193,7 @@ class Comparison:
                     for usage, peak in ((place.own, now), (place.before, then))
                 )
                 if risen := self._increases(place, *usages):
-                    return place.excess(f"{place.name}: {' and '.join(risen)}")
+                    return place.excess(f"{place.name}: {' and '.join(risen)}", now - then)
         return None
 
     def leak(self, own: WaveResult, before: WaveResult | None) -> Excess | None:
@@ -202,8 +205,8 @@ class Comparison:
             theirs = max(0, earlier.overall.bytes_per_request) if earlier else 0
             if growth and growth.exceeds(round(limit + 2 * theirs)) and not self._load_leaks(place):
                 full = until_full(growth, place.own, cell.limits, own.duration_s / own.sent)
-                size = format_size(growth.overall.bytes_per_request)
-                return place.excess(f"{size} of {place.name} with each request{full}")
+                size = round(growth.overall.bytes_per_request)
+                return place.excess(f"{format_size(size)} of {place.name} with each request{full}", size)
         return None
 
     def can_tell_a_leak(self, own: WaveResult) -> bool:

@@ -92,10 +92,8 @@ class WaveRequests:
         self.count = wave.requests + wave.questions
         # Each is drawn apart from the others, so that taking one out of a trace leaves the rest as they were.
         self._having = {each: self._draw_half(each) for each in wave.ingredients}
-        # By their place among the requests, spread so that they meet the wave at its fullest and as it ebbs.
-        places = (self.count - 1 - number * self.count // (2 * wave.questions) for number in range(wave.questions))
-        places = places if wave.requests >= wave.questions else (wave.requests + n for n in range(wave.questions))
-        self.questions = {place: self._question(number, place) for number, place in enumerate(places)}
+        # By their numbers, which follow those of the other requests.
+        self.questions = {wave.requests + turn: self._question(turn) for turn in range(wave.questions)}
         self.code_to_recall = str(random.Random(self._text_seed).randrange(1000, 10_000))
 
     @property
@@ -103,10 +101,10 @@ class WaveRequests:
         return self._wave.step is StressStep.CONTEXT and not self._workload.pooled and self._wave.prompt_tokens >= 120
 
     def right_answers(self, by_question: Mapping[str, str]) -> dict[int, str]:
-        """What the answers have to hold, by the place of their requests."""
+        """What the answers have to hold, by the numbers of their requests."""
         if self.asks_to_recall:
             return {0: self.code_to_recall}
-        return {place: by_question.get(question.name, "") for place, question in self.questions.items()}
+        return {number: by_question.get(question.name, "") for number, question in self.questions.items()}
 
     def _draw_half(self, ingredient: Ingredient) -> dict[int, int]:
         """The requests that have it, each with its turn among them."""
@@ -115,10 +113,10 @@ class WaveRequests:
         drawn = random.Random(f"{self._seed}/{ingredient}").sample(range(count), count if is_all else (count + 1) // 2)
         return {number: turn for turn, number in enumerate(sorted(drawn))}
 
-    def request(self, index: int) -> Request:
-        if index in self.questions:
-            return self.questions[index].request
-        wave, number = self._wave, index - sum(place < index for place in self.questions)
+    def request(self, number: int) -> Request:
+        if number in self.questions:
+            return self.questions[number].request
+        wave = self._wave
         has = {each for each, numbers in self._having.items() if number in numbers}
         if Ingredient.TOOLS in has and has & _NOT_WITH_TOOLS:
             has -= {Ingredient.TOOLS} if number % 2 else _NOT_WITH_TOOLS
@@ -130,9 +128,9 @@ class WaveRequests:
         # Requests that end at different times make each batch a new mixture.
         is_varied = wave.step is StressStep.MIXED
         max_tokens = shape.randint((wave.max_tokens + 1) // 2, wave.max_tokens) if is_varied else wave.max_tokens
-        text = self._prompt(index, tokens, shares_prefix=Ingredient.PREFIX in has)
+        text = self._prompt(number, tokens, shares_prefix=Ingredient.PREFIX in has)
         adapter = self._having.get(Ingredient.ADAPTER, {}).get(number, 0)
-        request = self._build(index, text, has, max_tokens, adapter, f"{self._text_seed}/{number}")
+        request = self._build(number, text, has, max_tokens, adapter, f"{self._text_seed}/{number}")
         if Ingredient.HANG_UP not in has:
             return request
         return self._hanging_up(request, self._having[Ingredient.HANG_UP][number], shape)
@@ -169,7 +167,7 @@ class WaveRequests:
             text = prefix + marker
         return text + prose(rule, tokens - predict(rule, text), rng)
 
-    def _question(self, number: int, place: int) -> Question:
+    def _question(self, number: int) -> Question:
         """Copying is what any model is surest of. It is the same question in every wave that has its ingredient."""
         kinds = [None, *(each for each in _OF_QUESTIONS if each in self._wave.ingredients)]
         turn, kind = number // len(kinds), kinds[number % len(kinds)]
@@ -183,7 +181,7 @@ class WaveRequests:
             text, known = f"Order a {_THINGS[turn % len(_THINGS)]} for me.", '{"item":'
         if kind is Ingredient.PREFIX:
             text = f"{filler(self._rule, _QUESTION_PREFIX_TOKENS, random.Random(0)).strip()}\n\n{text}"
-        request = self._build(place, text, [kind] if kind else [], _QUESTION_TOKENS, turn, name)
+        request = self._build(self._wave.requests + number, text, [kind] if kind else [], _QUESTION_TOKENS, turn, name)
         return Question(name, dataclasses.replace(request, marker=None), known)
 
     def _build(

@@ -47,6 +47,7 @@ _QUESTIONS = 6
 _FEWEST_SOAKED, _MOST_SOAKED, _SOAK_S = 64, 384, 10.0
 _MOST_TRACES, _LEAST_MIXED_S, _MIXED_SHARE = 4, 1.0, 0.1
 _MOST_LEFT_OUT = 5
+_CLIMBING = (StressStep.CONTEXT, StressStep.SEQUENCES, StressStep.KV_POOL)
 _ALWAYS = (Ingredient.LONG, Ingredient.PREFIX, Ingredient.HANG_UP)
 
 
@@ -282,7 +283,7 @@ def _least_share(target: Wave) -> float:
 
 def _rungs(target: Wave) -> list[float]:
     """From the bottom. The steps after the first three stay within what those have shown."""
-    if target.step not in (StressStep.CONTEXT, StressStep.SEQUENCES, StressStep.KV_POOL):
+    if target.step not in _CLIMBING:
         return [1.0]
     ratio = 2 if target.step is StressStep.SEQUENCES else 4
     lower = (0.5 / ratio**power for power in itertools.count())
@@ -290,11 +291,13 @@ def _rungs(target: Wave) -> list[float]:
 
 
 def _below_a_failure(target: Wave, failed: Sequence[WaveResult], highest: float) -> float | None:
-    """One wave between what was borne and what was not. A death is not risked again where something was borne."""
-    lowest = min(result.wave.share for result in failed)
-    if len(failed) > 1 or (highest and failed[0].failure):
+    """A wave between what was borne and what was not. Refusals cost nothing, so their edge is found more exactly."""
+    lowest = min(failed, key=lambda result: result.wave.share).wave
+    are_refusals = not any(result.failure or result.broken for result in failed)
+    is_an_edge = are_refusals and target.step in _CLIMBING
+    if len(failed) > (5 if is_an_edge else 1) or (highest and failed[-1].failure):
         return None
     if not highest:
-        smaller = scaled(target, lowest / 4)
-        return smaller.share if smaller.open_tokens < failed[0].wave.open_tokens else None
-    return (highest + lowest) / 2 if lowest > 1.6 * highest else None
+        smaller = scaled(target, lowest.share / 4)
+        return smaller.share if smaller.open_tokens < lowest.open_tokens else None
+    return (highest + lowest.share) / 2 if lowest.share > (1.15 if is_an_edge else 1.6) * highest else None

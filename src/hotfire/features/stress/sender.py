@@ -13,6 +13,7 @@ from hotfire.common.progress import Activity
 from hotfire.common.text import excerpt
 from hotfire.common.vocabulary import Cause, Phase, StressStep
 from hotfire.features.stress.cost import most_seconds
+from hotfire.features.stress.pace import WavePace
 from hotfire.features.stress.requests import WaveRequests
 from hotfire.features.stress.sentences import describe_wave
 from hotfire.features.stress.sure_answers import SureAnswers, squeezed
@@ -23,7 +24,6 @@ from hotfire.launch.trial_state import TrialState
 from hotfire.load import control
 from hotfire.load.driver import LoadProgress, Observer, Requests, drive, send_one
 from hotfire.load.markers import Markers
-from hotfire.load.pacing import ClosedLoop
 from hotfire.load.request import Outcome, Request
 from hotfire.load.tally import Tally
 from hotfire.records.failure import Failure
@@ -37,7 +37,7 @@ _DYING_S = 1.5
 _SHEDDING = (429, 503)
 _SOAK_SAMPLES, _SAMPLES = 64, 16
 _KEEPSAKE_TOKENS = 256
-_PATIENCE = 3
+_PATIENCE = _PROBES = 3
 
 
 class _WaveTally(Tally):
@@ -91,10 +91,10 @@ class Sender:
         gauges = GaugeWatch(self._target, state.cell.profile.metrics, _GAUGE_INTERVAL_S)
         try:
             with state.engine.memory.apart() as timeline:
-                load = self._drive(wave, wave.streams + wave.questions, requests.count, requests.request, tally)
+                load = self._drive(wave, WavePace(wave.streams, wave.requests, wave.questions), requests.request, tally)
                 refill = None
                 if Ingredient.HANG_UP in wave.ingredients and not (load.stalled or self._is_dead()):
-                    refill = self._drive(wave, wave.streams, wave.streams, requests.refill, tally)
+                    refill = self._drive(wave, WavePace(wave.streams, wave.streams, 0), requests.refill, tally)
             gauges.read()
         finally:
             gauges.stop()
@@ -133,8 +133,8 @@ class Sender:
     def _send_alone(self, request: Request) -> Outcome:
         return send_one(self._target, request, self._timeouts, Observer(self._is_dead))
 
-    def _drive(self, wave: Wave, streams: int, count: int, requests: Requests, tally: Tally) -> LoadResult:
-        memory, every = self._state.engine.memory, max(1, count // _SOAK_SAMPLES)
+    def _drive(self, wave: Wave, pace: WavePace, requests: Requests, tally: Tally) -> LoadResult:
+        memory, every = self._state.engine.memory, max(1, pace.planned // _SOAK_SAMPLES)
 
         def on_progress(headway: LoadProgress) -> None:
             memory.requests_done = headway.done
@@ -146,7 +146,7 @@ class Sender:
         is_long = wave.step in (StressStep.CONTEXT, StressStep.KV_POOL)
         timeouts = replace(self._timeouts, stall=max(self._timeouts.stall, reading_s if is_long else 0))
         observer, recount = Observer(self._is_dead, on_progress), self._state.client.recount
-        driven = drive(self._target, ClosedLoop(streams, count), requests, tally, timeouts, observer, recount)
+        driven = drive(self._target, pace, requests, tally, timeouts, observer, recount)
         return LoadResult(
             sent=driven.sent,
             complete=0,
@@ -184,21 +184,19 @@ class Sender:
         return drain.busy if drain else None
 
     def _probe(self) -> Probe:
-        outcome = self._state.client.probe(self._timeouts.stall)
-        # An empty answer may be the model's choice, and a refusal shows that it is still busy.
-        for _ in range(3):
-            if outcome.status in _SHEDDING:
-                time.sleep(_DYING_S)
-            elif outcome.text or outcome.fault is not Fault.EMPTY:
-                break
+        """It may take a moment to get over a wave, and an empty answer may be the model's choice."""
+        for _ in range(_PROBES):
             outcome = self._state.client.probe(self._timeouts.stall)
-        return probe_of(outcome)
+            probe = probe_of(outcome)
+            if probe.generated or probe.timed_out:
+                break
+            if outcome.fault is not Fault.EMPTY and self._state.engine.handle.exited.wait(_DYING_S):
+                break
+        return probe
 
     def _blame(self, load: LoadResult) -> tuple[Failure | None, str | None]:
         """The failure and the notice, as after a cell's load. That load's own state is left as it is."""
         state, probe = copy.copy(self._state), self._probe()
-        if not (probe.generated or probe.timed_out):
-            state.engine.handle.exited.wait(_DYING_S)
         was_killed = state.engine.handle.oom_kills() > state.oom_kills
         since = self._log_size
         is_logged = state.logged_since(since).despite_answers()
