@@ -41,7 +41,8 @@ def test_stress(cell: Cell, record: Record, hotfire_baseline: Record | None, hot
     if finding.kind == "answers" and has_failed_answers(record, baseline):
         raise AlreadyFailed("it answers wrongly with no stress too")
     if finding.verdict is Verdict.FAIL:
-        raise Failed(finding.kind, finding.message)
+        failure = finding.summary.failure
+        raise Failed(finding.kind, finding.message, failure.cause if failure else None)
     if finding.lacks_a_start:
         raise AlreadyFailed(finding.message)
     if finding.verdict is Verdict.UNKNOWN:

@@ -107,11 +107,15 @@ class BaselineFailed(Unknown):
 
 
 class Failed(AssertionError):
-    """A failure of a check that has several ways to fail. `kind` is one of those in its feature's checks.yaml."""
+    """A failure of a check that has several ways to fail. `kind` is one of those in its feature's checks.yaml.
 
-    def __init__(self, kind: str, message: str) -> None:
+    `cause` is for an end of the engine that came after the load, and so is not the record's.
+    """
+
+    def __init__(self, kind: str, message: str, cause: Cause | None = None) -> None:
         super().__init__(message)
         self.kind = kind
+        self.cause = cause
 
 
 def unknown(reason: str) -> NoReturn:

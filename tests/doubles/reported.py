@@ -47,6 +47,7 @@ class LmdeployUnderLoad(Engine):
         self.prefilled = 0
         if flags.log_level == "INFO":
             log("[TM][INFO] [BlockManager] block_size = 5 MB\n[TM][INFO] [BlockManager] max_block_count = 1400")
+            log("lmdeploy - INFO - updated backend_config=TurbomindEngineConfig(session_len=8192, max_batch_size=32)")
 
     def begin(self, prompt):
         words = prompt.split()

@@ -17,7 +17,7 @@ def cache_model(project, name):
     (folder / f"snapshots/{COMMIT}/config.json").write_text("{}")
 
 
-def stage(project, case):
+def stage(project, case, *, is_stressed=False):
     """Only the source is replaced: the engine's own command now finds a double, and the weights are cached."""
     (matrix,) = (ROOT / "matrices").glob(f"case-{case}-*.yaml")
     programs = project.folder / "bin"
@@ -37,4 +37,5 @@ def stage(project, case):
         "DOUBLE_CASE": str(case),
         "DOUBLE_JOURNAL": str(project.journal),
     }
-    return [matrix.stem, "--set", "image=", "--set", "pip=", "--set", "env.DOUBLE_VERSION={version}"]
+    sets = ["image=", "pip=", "env.DOUBLE_VERSION={version}", *([] if is_stressed else ["stress=false"])]
+    return [matrix.stem, *(word for each in sets for word in ("--set", each))]

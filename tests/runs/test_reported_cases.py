@@ -86,8 +86,9 @@ def test_case_5_what_others_hold_is_recorded_and_a_refusal_is_no_oom(project, ad
 NO_LOAD = ["--set", "workload=", "--set", "concurrency=", "--set", "probes=false", "--set", "limits.speed_starts=0"]
 
 
-def test_case_1_fails_with_no_workload_and_no_concurrency(project, case_1):
-    run = project.hotfire("run", *case_1, *NO_LOAD)
+def test_case_1_fails_with_no_workload_and_no_concurrency(project, add_gpus):
+    add_gpus(project, (46_068, "A40"))
+    run = project.hotfire("run", *stage(project, 1, is_stressed=True), *NO_LOAD)
     new = run.cell("v0.5.0")
     assert (run.code, new["concurrency"], failed(new), new["stress"]["failed_steps"]) == (1, 1, {"stress"}, ["kv_pool"])
     assert "allocator.h:231" in new["stress"]["failure"]["evidence"]
@@ -96,7 +97,7 @@ def test_case_1_fails_with_no_workload_and_no_concurrency(project, case_1):
 
 def test_case_3_fails_with_no_workload_and_no_concurrency(project, add_gpus):
     add_gpus(project, 40_960, 40_960)
-    run = project.hotfire("run", *stage(project, 3), "--only", "context=16384", *NO_LOAD)
+    run = project.hotfire("run", *stage(project, 3, is_stressed=True), "--only", "context=16384", *NO_LOAD)
     stress = run.cell()["stress"]
     assert (run.code, stress["failed_steps"], stress["failure"]["cause"]) == (1, ["sequences"], "gpu_oom"), run
     # The double has room for 63.

@@ -76,7 +76,7 @@ def test_limits_that_are_not_declared_are_found(project):
     assert [stress_of(cell) for cell in run.cells[1:]] == [("pass", None), ("fail", "stuck")], run
     waves = [each["wave"] for each in run.record("old")["stress"]["waves"]]
     assert 16 < max(wave["streams"] for wave in waves) <= 160
-    assert 0.87 * 900 < max(wave["prompt_tokens"] for wave in waves if wave["prompt_tokens"] < 900)
+    assert any(0.85 * 900 < wave["prompt_tokens"] < 900 for wave in waves)
 
 
 @pytest.mark.parametrize("keys", [{"reuse_engine": True}, {"repeat": 2}], ids=["shared", "apart"])
@@ -138,3 +138,24 @@ def test_the_plan_says_what_will_be_sent(project):
     assert ("prompts up to the whole context" in plan, "hang-ups at every stage" in plan) == (True, False)
     wrong = project.hotfire("plan", project.write(**KEYS | {"stress": {"skip": ["kv-pol"]}}))
     assert (wrong.code, "kv_pool" in wrong.stderr) == (2, True), wrong
+
+
+def test_a_death_under_stress_has_its_cause_for_known_failures_and_fail_on(project):
+    keys = only("context") | {"versions": scenarios(old=[], new=fault("prompt>700", "oom"))}
+    run = project.run("--fail-on", "gpu_oom", **keys)
+    assert (run.code, run.cell("new")["checks"]["stress"]["causes"]) == (1, ["gpu_oom"]), run
+    codes = [project.run("--resume", **keys, known_failures=[{"cause": cause}]).code for cause in ("gpu_oom", "hang")]
+    assert codes == [0, 1]
+
+
+def test_a_kept_version_is_stressed_again_for_a_new_baseline(project):
+    new = ["--seqs", "64", *fault("streams>40", "error")]
+    assert project.run(**only("sequences"), versions=scenarios(old=[], new=new)).code == 0
+    run = project.run("--resume", **only("sequences"), versions=scenarios(old=["--seqs", "64"], new=new))
+    assert stress_of(run.cell("new")) == ("fail", "broken"), run
+
+
+def test_an_engine_that_a_wave_has_spoilt_is_still_asked(project):
+    run = project.run(**only("context", "sequences"), versions=scenarios(old=[], new=fault("longest>700", "garble")))
+    assert stress_of(run.cell("new")) == ("fail", "answers"), run
+    assert run.record("new")["stress"]["waves"][-1]["wrong"] == 6

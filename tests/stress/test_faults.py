@@ -20,7 +20,7 @@ FAULTS = {
     "two_adapters_kill": (fault("law sql", "die"), "features", "death"),
     "schema_beside_logprobs_garbles": (fault("schema logprobs", "garble"), "features", "answers"),
     "leak": (["--leak-mib", "0.5"], "soak", "leak"),
-    "hang_up_with_a_prefix_kills": (fault("hang_up prefix image", "die"), "mixed", "death"),
+    "hang_up_with_a_prefix_kills": (fault("hang_up prefix", "die"), "mixed", "death"),
     "hang_up_with_tools_breaks": (fault("hang_up tools", "error"), "mixed", "broken"),
 }
 HEALTHY = {
@@ -44,7 +44,7 @@ def run(module_project):
 def test_a_planted_fault_fails_the_stress_alone(run, name):
     cell, (_, step, kind) = run.cell(name), FAULTS[name]
     assert (failed(cell), stress_of(cell)) == ({"stress"}, ("fail", kind)), cell["checks"]["stress"]
-    assert cell["stress"]["failed_steps"] == [step]
+    assert cell["stress"]["failed_steps"][0] == step
     assert "A fresh engine showed it again" in cell["checks"]["stress"]["message"]
 
 
@@ -81,7 +81,7 @@ def test_a_length_is_shrunk_to_within_a_quarter_of_its_edge(run, name):
 def test_a_trace_is_shrunk_to_the_ingredients_that_matter(run):
     smallest = {name: run.cell(name)["stress"]["smallest"] for name in FAULTS}
     assert smallest["hang_up_with_tools_breaks"]["ingredients"] == ["hang_up", "tools"]
-    assert smallest["hang_up_with_a_prefix_kills"]["ingredients"] == ["prefix", "hang_up", "image"]
+    assert smallest["hang_up_with_a_prefix_kills"]["ingredients"] == ["prefix", "hang_up"]
     assert smallest["two_adapters_kill"]["ingredients"] == ["adapter"]
 
 

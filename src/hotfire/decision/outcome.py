@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from hotfire.common.vocabulary import Verdict
+from hotfire.common.vocabulary import Cause, Verdict
 
 
 class Subject(Struct, frozen=True):
@@ -32,3 +32,5 @@ class CheckOutcome(Struct, frozen=True):
     is_shipped: bool = False
     # Which of its ways to fail this was, for a check that has several.
     kind: str = ""
+    # Where that is not the cause in the record.
+    cause: Cause | None = None

@@ -25,10 +25,12 @@ class Symptom(NamedTuple):
 
         Where both have the engine's words, those decide: versions reword an error, and send it in several ways.
         """
+        if self.part or other.part:
+            # One fault may break responses in one trial, and kill the engine in the next.
+            return (self.check, self.part) == (other.check, other.part)
         own, others = (set(re.findall(r"\w{4,}", each.gist)) for each in (self, other))
         same_fault = None in (self.fault, other.fault) or self.fault is other.fault
-        is_same_check = (self.check, self.cause, self.part) == (other.check, other.cause, other.part)
-        return is_same_check and (bool(own & others) if own and others else same_fault)
+        return self[:2] == other[:2] and (bool(own & others) if own and others else same_fault)
 
 
 class Judgement(NamedTuple):
@@ -39,10 +41,10 @@ class Judgement(NamedTuple):
 def symptoms(result: CellResult) -> list[Symptom]:
     failed = result.checks_that_are(Verdict.FAIL)
     found = [Symptom(name, cause) for name, check in failed.items() for cause in check.causes or (result.cause,)]
-    steps = result.stress.failed_steps if result.stress else ()
-    if steps and result.stress_check in failed:
-        found = [each for each in found if each.check != result.stress_check]
-        found += [Symptom(str(result.stress_check), Cause.NONE, part=step) for step in steps]
+    if result.stress and (steps := result.stress.failed_steps):
+        of_stress = [each for each in found if each.check == result.stress_check]
+        found = [each for each in found if each not in of_stress]
+        found += [each._replace(part=step) for each in of_stress for step in steps]
     return [each for symptom in found for each in _by_fault(symptom, result.requests)]
 
 

@@ -133,7 +133,8 @@ def _check_result(name: str, trials: list[_Judged], policy: Policy) -> CheckResu
     )
     if verdict is not Verdict.FAIL:
         return result
-    reasons = [known_reason(judged.trial.cell, name, judged.cause, policy) for judged, _ in deciding]
+    causes = [outcome.cause or judged.cause for judged, outcome in deciding]
+    reasons = [known_reason(first.trial.cell, name, cause, policy) for cause in causes]
     known = None not in reasons
     return replace(
         result,
@@ -142,7 +143,7 @@ def _check_result(name: str, trials: list[_Judged], policy: Policy) -> CheckResu
         kind=deciding[0][1].kind,
         against_baseline=any(outcome.against_baseline for judged, outcome in deciding if judged is first),
         not_judged=next((outcome.message for _, outcome in parts if outcome.verdict is Verdict.UNKNOWN), ""),
-        causes=tuple(dict.fromkeys(judged.cause for judged, _ in deciding)) if len(trials) > 1 else (),
+        causes=tuple(dict.fromkeys(causes)) if len(trials) > 1 or causes[0] is not first.cause else (),
     )
 
 

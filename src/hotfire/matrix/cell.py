@@ -13,7 +13,7 @@ from hotfire.matrix.model import Model, ModelKind, locate_model
 from hotfire.matrix.settings import Limits, Settings
 
 # The checks that a cause can fail. A failure of any other is a second fault.
-_FAILED_BY_A_DEATH = ("startup", "no_oom", "alive", "complete")
+_FAILED_BY_A_DEATH = ("startup", "no_oom", "alive", "complete", "stress")
 _FAILED_BY = {
     Cause.GPU_OOM: (*_FAILED_BY_A_DEATH, "gpu_memory"),
     Cause.HOST_OOM: (*_FAILED_BY_A_DEATH, "host_memory"),

@@ -87,6 +87,7 @@ class Outcomes:
             warnings=tuple(excerpt(run.context.redactor.text(text), 1500) for text in item.stash.get(WARNINGS, ())),
             is_shipped=is_shipped(item.path),
             kind=error.kind if isinstance(error, Failed) else "",
+            cause=error.cause if isinstance(error, Failed) else None,
         )
         if (previewed := item.stash.get(PREVIEW, None)) is not None:
             previewed.append(outcome)
@@ -99,7 +100,9 @@ class Outcomes:
             report.longrepr = f"unknown: {message}"
         elif verdict is Verdict.FAIL:
             record = run.records.of(trial)
-            reason = known_reason(trial.cell, subject.check, record.cause, run.policy) if record else None
+            reason = (
+                known_reason(trial.cell, subject.check, outcome.cause or record.cause, run.policy) if record else None
+            )
             if reason is not None:
                 report.outcome, report.wasxfail = "skipped", f"known failure: {reason or message}"
         return report

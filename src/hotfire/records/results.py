@@ -26,7 +26,7 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
     compared: bool = False
     # Of a check that failed: why another of its tests or trials could not be judged.
     not_judged: str = ""
-    # With `repeat`, the causes of the trials that failed it.
+    # With `repeat`, or where it is not the cell's, the causes of the trials that failed it.
     causes: tuple[Cause, ...] = ()
     # Of a user's check that is several tests, those that gave this `fail` or `unknown`.
     parts: tuple[str, ...] = ()

@@ -9,6 +9,8 @@ from hotfire.records.failure import Failure
 from hotfire.records.load import Pressure, TokenRule
 from hotfire.records.memory import Timeline
 
+MOST_DEATHS_IN_A_STEP = 2
+
 
 class Ingredient(StrEnum):
     """What a request may have beyond a plain prompt."""
@@ -76,6 +78,11 @@ class Wave(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_try_out(self) -> bool:
         """Whether it is the one request that shows if the engine takes an ingredient."""
         return self.series < 0
+
+    def has_the_shape_of(self, other: "Wave") -> bool:
+        """Whether both are one wave, though a version may have got it shorter or with fewer ingredients."""
+        names = ("step", "series", "share", "streams", "requests", "seed")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
 
     @property
     def mean_prompt_tokens(self) -> float:
@@ -165,6 +172,8 @@ class Stressing(Struct, frozen=True, kw_only=True):
     # The steps that have no wave left to send.
     ended_steps: tuple[StressStep, ...] = ()
     replays: tuple[Replay, ...] = ()
+    # It was sent anew, since its baseline's waves had turned out to be others.
+    is_sent_again: bool = False
     # Why the runner could not go on.
     trouble: str | None = None
 
@@ -175,6 +184,17 @@ class Stressing(Struct, frozen=True, kw_only=True):
     def result_of(self, wave: Wave) -> WaveResult | None:
         """Of its own wave in that place."""
         return next((result for result in self.waves if result.wave.key == wave.key), None)
+
+    def death_below(self, wave: Wave) -> WaveResult | None:
+        """Of a wave of the same series that was no larger, and killed it."""
+        deadly = (result for result in self.waves if result.failure and not result.wave.is_try_out)
+        alike = (result for result in deadly if (result.wave.step, result.wave.series) == (wave.step, wave.series))
+        return next((result for result in alike if result.wave.share <= wave.share), None)
+
+    def is_spared(self, wave: Wave) -> bool:
+        """Whether it is not sent that wave. Each death costs a start."""
+        deaths = sum(result.wave.step is wave.step for result in self.waves if result.failure)
+        return deaths >= MOST_DEATHS_IN_A_STEP or self.death_below(wave) is not None
 
 
 class StressSummary(Struct, frozen=True, kw_only=True, omit_defaults=True):

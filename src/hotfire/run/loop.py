@@ -123,10 +123,10 @@ class _Wishes:
         shared = {
             failure.subject.check for each in trials_of(baseline.cell) for failure in failed_checks(each, outcomes)
         }
-        own_failures = (
-            {failure.subject.check for failure in failed_checks(trial, outcomes)} - shared - {launch.confirms}
+        own = (each for each in failed_checks(trial, outcomes) if each.subject.check not in (*shared, launch.confirms))
+        return any(
+            known_reason(trial.cell, each.subject.check, each.cause or record.cause, policy) is None for each in own
         )
-        return any(known_reason(trial.cell, check, record.cause, policy) is None for check in own_failures)
 
     def _second_tries(self, group: _Group) -> list[LoadLaunch]:
         records, again = self._run.records, []

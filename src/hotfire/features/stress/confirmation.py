@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from hotfire.common.chance import fisher_tail
-from hotfire.features.stress.harms import BREAKDOWNS, Comparison, Suspect, answers_worse
+from hotfire.features.stress.harms import BREAKDOWNS, Comparison, Suspect, answers_worse, fails_far_more
 from hotfire.records.stress import Harm, Replay, WaveResult
 
 # With one answer in each, so many are needed to be beyond chance.
@@ -65,23 +65,27 @@ def _baseline_shows(comparison: Comparison, inquiry: Inquiry, theirs: Sequence[W
     harms = (comparison.breakdown(result, suspect.before) for result in inquiry.shown)
     gravest = min(BREAKDOWNS.index(harm) for harm in harms if harm)
     of_the_wave = (result for result in theirs if result.wave.key == replay.wave.key or result.failure)
-    return any(comparison.breakdown(result, suspect.before) in BREAKDOWNS[: gravest + 1] for result in of_the_wave)
+    as_bad = [each for each in of_the_wave if comparison.breakdown(each, suspect.before) in BREAKDOWNS[: gravest + 1]]
+    if BREAKDOWNS[gravest] is not Harm.BROKEN:
+        return bool(as_bad)
+    # One hiccup of the baseline's is no excuse for breaking everything, twice.
+    seen = (suspect.own, inquiry.shown[0])
+    return any(each.failure or not all(fails_far_more(own, each) for own in seen) for each in as_bad)
 
 
 def inquire(comparison: Comparison, suspect: Suspect) -> Inquiry:
-    baseline = comparison.baseline
-    if not comparison.record.cell.settings.stress.replay_starts:
+    baseline, cell = comparison.baseline, comparison.record.cell
+    # A server that hotfire did not start is not there to be asked again.
+    if not cell.settings.stress.replay_starts or (suspect.harm is Harm.DEATH and not cell.backend.can_be_started):
         return Inquiry(suspect, Fate.CONFIRMED)
-    sought = (suspect.harm, suspect.own.wave.key, baseline.key if baseline else None)
-    replay = next(
-        (each for each in comparison.own.replays if (each.harm, each.wave.key, each.baseline_key) == sought), None
-    )
+    sought = suspect.harm, suspect.own.wave.key
+    replay = next((each for each in comparison.replays if (each.harm, each.wave.key) == sought), None)
     if replay is None:
         return Inquiry(suspect, Fate.AWAITS_OWN_REPLAY)
 
     inquiry = Inquiry(suspect, Fate.CONFIRMED, replay, showing(comparison, suspect, replay))
     # A baseline from another run cannot be started again.
-    needs_baseline = baseline and not (baseline.cell.is_stored or comparison.record.cell.baseline_ran_apart)
+    needs_baseline = baseline and not (baseline.cell.is_stored or cell.baseline_ran_apart)
     is_open = not inquiry.shown or (needs_baseline and replay.baseline is None)
     if replay.trouble and is_open:
         return inquiry._replace(fate=Fate.TROUBLE)

@@ -13,7 +13,7 @@ from hotfire.records.memory import GpuUsage, Host, Usage
 from hotfire.records.memory_growth import Growth, fit_growth, until_full
 from hotfire.records.memory_increase import card_noise_bytes, host_noise_bytes, increases
 from hotfire.records.record import Record
-from hotfire.records.stress import Harm, Ingredient, Stressing, Wave, WaveResult
+from hotfire.records.stress import Harm, Ingredient, Replay, Stressing, Wave, WaveResult
 
 # For each request, where `limits.leak` is not set.
 _LEAK_BYTES = 256 * KIB
@@ -73,6 +73,10 @@ def _fails_more(own: WaveResult, before: WaveResult) -> bool:
     is_exact = Ingredient.HANG_UP not in own.wave.ingredients and not (before.broken or before.shed)
     if own.rejected > before.rejected and is_exact:
         return True
+    return fails_far_more(own, before)
+
+
+def fails_far_more(own: WaveResult, before: WaveResult) -> bool:
     rise = own.failed_requests / max(1, own.sent) - before.failed_requests / max(1, before.sent)
     return own.sent >= _FEWEST_REQUESTS and rise >= _FAR_MORE
 
@@ -96,35 +100,64 @@ class Comparison:
     def theirs(self) -> Stressing:
         return (self.baseline and self.baseline.stress) or Stressing()
 
+    @property
+    def replays(self) -> list[Replay]:
+        """Less those against a baseline's record that has since been replaced."""
+        key = self.baseline.key if self.baseline else None
+        return [replay for replay in self.own.replays if replay.baseline_key == key]
+
     def counterpart(self, wave: Wave) -> WaveResult | None:
         """The baseline's result of that wave, or of a smaller one that killed it."""
-        deadly = (each for each in self.theirs.waves if each.failure and not each.wave.is_try_out)
-        smaller = (each for each in deadly if (each.wave.step, each.wave.series) == (wave.step, wave.series))
-        return self.theirs.result_of(wave) or next((each for each in smaller if each.wave.share <= wave.share), None)
+        same = self.theirs.result_of(wave)
+        return same if same and same.wave.has_the_shape_of(wave) else self.theirs.death_below(wave)
+
+    @property
+    def had_the_same_waves(self) -> bool:
+        """It has not if the two records come from different runs, as after `--resume`."""
+        for before in self.theirs.waves:
+            wave, own = before.wave, self.own.result_of(before.wave)
+            is_due = wave.step in self.own.ended_steps and not before.failure and not self.own.is_spared(wave)
+            if is_due and not (own and own.wave.has_the_shape_of(wave)):
+                return False
+        return True
+
+    def _pairs(self) -> Iterator[tuple[WaveResult, WaveResult]]:
+        for own in self.own.waves:
+            if (before := self.counterpart(own.wave)) and not before.failure:
+                yield own, before
 
     def suspects(self) -> list[Suspect]:
-        """The gravest first. For each step, the first wave with each harm."""
+        """The gravest first. For each step and harm, the first wave, and the worst in case that one is cleared."""
         if self.baseline is None:
             return [Suspect(Harm.DEATH, result, None) for result in self.own.waves if result.failure]
-        found: dict[tuple[Harm, StressStep], Suspect] = {}
-        rises: list[tuple[int, Suspect]] = []
-        for own in self.own.waves:
-            before = self.counterpart(own.wave)
-            if before is None or before.failure:
-                continue
+        alike: dict[tuple[Harm, StressStep], list[Suspect]] = {}
+        for own, before in self._pairs():
             for harm in self._harms(own, before):
-                found.setdefault((harm, own.wave.step), Suspect(harm, own, before))
-            if not own.failure and (rise := self.rise(own, before)):
-                rises.append((rise.size_bytes, Suspect(Harm.MEMORY, own, before)))
+                alike.setdefault((harm, own.wave.step), []).append(Suspect(harm, own, before))
+        found = []
+        for first, *later in alike.values():
+            found += [first, *sorted(later, key=lambda each: each.own.failed_requests + each.own.wrong)[-1:]]
         # Memory stays up, so it is one suspect: where it has nearly all of its excess. Less might not show again.
+        rises = self.rises()
         most = max((size for size, _ in rises), default=0)
-        risen = [suspect for size, suspect in rises if size >= _NEARLY_ALL * most]
-        return sorted([*found.values(), *risen[:1]], key=lambda suspect: list(Harm).index(suspect.harm))
+        found += [suspect for size, suspect in rises if size >= _NEARLY_ALL * most][:1]
+        return sorted(found, key=lambda suspect: list(Harm).index(suspect.harm))
+
+    def rises(self) -> list[tuple[int, Suspect]]:
+        """Each wave in which it used more memory, and by how much."""
+        found = ((self.rise(own, before), own, before) for own, before in self._pairs() if not own.failure)
+        return [(rise.size_bytes, Suspect(Harm.MEMORY, own, before)) for rise, own, before in found if rise]
+
+    def _is_lost_feature(self, own: WaveResult) -> bool:
+        """That is for `api` and `answers`. Of sampling parameters, they may not have seen it."""
+        if not own.wave.is_try_out or own.failure:
+            return False
+        api = self.record.probing.api if self.record.probing else ()
+        is_seen = any(each.name in ("sampling_fields", "seed") and not each.honoured for each in api)
+        return is_seen or Ingredient.SAMPLING not in own.wave.ingredients
 
     def _harms(self, own: WaveResult, before: WaveResult) -> Iterator[Harm]:
-        # A feature that is gone altogether is for `api` and `answers`.
-        is_lost = own.wave.is_try_out and not own.failure and Ingredient.SAMPLING not in own.wave.ingredients
-        if (harm := self.breakdown(own, before)) and not is_lost:
+        if (harm := self.breakdown(own, before)) and not self._is_lost_feature(own):
             yield harm
         if own.failure:
             return
@@ -164,7 +197,7 @@ class Comparison:
 
     @property
     def places(self) -> list[_Place]:
-        """Those where both were measured, less those where the load has shown more memory already."""
+        """Those where both were measured."""
         if self.baseline is None:
             return []
         own, before = self.record.memory, self.baseline.memory
@@ -172,8 +205,7 @@ class Comparison:
         if len(own.gpus) == len(before.gpus):
             pairs = enumerate(zip(own.gpus, before.gpus, strict=True))
             places += [_Place(f"memory on GPU {number}", number, *pair) for number, pair in pairs]
-        measured = (each for each in places if None not in (each.own.growth_bytes, each.before.growth_bytes))
-        return [each for each in measured if not self._increases(each, each.own, each.before)]
+        return [each for each in places if None not in (each.own.growth_bytes, each.before.growth_bytes)]
 
     def _increases(self, place: _Place, own: Usage, before: Usage) -> list[str]:
         limits = self.record.cell.limits
@@ -187,7 +219,8 @@ class Comparison:
             return None
         for place in self.places:
             now, then = _peak(own, place.gpu), _peak(before, place.gpu)
-            if now and then:
+            # What the load has shown already does not fail twice.
+            if now and then and not self._increases(place, place.own, place.before):
                 usages = (
                     Usage(ready_bytes=usage.ready_bytes, peak_bytes=peak, peak_after_ready_bytes=peak)
                     for usage, peak in ((place.own, now), (place.before, then))
@@ -196,27 +229,35 @@ class Comparison:
                     return place.excess(f"{place.name}: {' and '.join(risen)}", now - then)
         return None
 
+    def _leak_limit_bytes(self, place: _Place, before: WaveResult | None) -> int:
+        earlier = _growth(before, place.gpu) if before else None
+        theirs = max(0, earlier.overall.bytes_per_request) if earlier else 0
+        return round((self.record.cell.limits.leak or _LEAK_BYTES) + 2 * theirs)
+
     def leak(self, own: WaveResult, before: WaveResult | None) -> Excess | None:
         """How its memory kept climbing, far faster than the baseline's."""
-        cell = self.record.cell
         for place in self.places:
-            limit = cell.limits.leak or _LEAK_BYTES
-            growth, earlier = _growth(own, place.gpu), before and _growth(before, place.gpu)
-            theirs = max(0, earlier.overall.bytes_per_request) if earlier else 0
-            if growth and growth.exceeds(round(limit + 2 * theirs)) and not self._load_leaks(place):
-                full = until_full(growth, place.own, cell.limits, own.duration_s / own.sent)
+            growth = _growth(own, place.gpu)
+            if growth and growth.exceeds(self._leak_limit_bytes(place, before)) and not self._grew_in_the_load(place):
+                full = until_full(growth, place.own, self.record.cell.limits, own.duration_s / own.sent)
                 size = round(growth.overall.bytes_per_request)
                 return place.excess(f"{format_size(size)} of {place.name} with each request{full}", size)
         return None
 
     def can_tell_a_leak(self, own: WaveResult) -> bool:
-        return all(_growth(own, place.gpu) for place in self.places)
+        before = self.counterpart(own.wave)
+        fits = [(_growth(own, place.gpu), self._leak_limit_bytes(place, before)) for place in self.places]
+        return bool(fits) and all(growth and growth.exceeds(limit) is not None for growth, limit in fits)
 
-    def _load_leaks(self, place: _Place) -> bool:
+    def _grew_in_the_load(self, place: _Place) -> bool:
+        """Whether another check has failed for the same growth."""
         cell, timeline = self.record.cell, self.record.memory.timeline
         levels = timeline.host_bytes if place.gpu is None else timeline.gpu_bytes[place.gpu]
         growth = fit_growth(timeline.requests_done, levels, cell.concurrency)
-        return bool(cell.limits.leak and growth and growth.exceeds(cell.limits.leak))
+        if cell.limits.leak and growth and growth.exceeds(cell.limits.leak):
+            return True
+        at_the_same_peak = replace(place.own, peak_bytes=place.before.peak_bytes)
+        return bool(self._increases(place, at_the_same_peak, place.before))
 
     def wave_to_replay(self, suspect: Suspect) -> Wave:
         """No larger than the baseline's, whose context may be the smaller."""

@@ -46,7 +46,7 @@ def was_killed_by_a_probe(record: Record, baseline: Record | None) -> bool:
 
 def inquiries(comparison: Comparison) -> list[Inquiry]:
     found = [inquire(comparison, suspect) for suspect in comparison.suspects()]
-    if len(comparison.own.replays) < _MOST_REPLAYS:
+    if len(comparison.replays) < _MOST_REPLAYS:
         return found
     return [each._replace(fate=Fate.TROUBLE) if each.fate is Fate.AWAITS_OWN_REPLAY else each for each in found]
 
@@ -131,6 +131,8 @@ def _doubts(comparison: Comparison, found: Sequence[Inquiry]) -> Iterator[tuple[
             yield f"the stored baseline {each.cell.version} lacks some of the stress; store it again", False
         elif not is_finished(each):
             yield f"{each.cell.title} did not get through every step of the stress", each.cell.backend.can_be_started
+    if not comparison.had_the_same_waves:
+        yield f"{title} and its baseline were sent different stresses; run both in one run", False
     unmatched = {each.wave.step for each in comparison.own.waves if not comparison.counterpart(each.wave)}
     if baseline and (steps := in_a_row(step for step in unmatched if step not in comparison.theirs.ended_steps)):
         yield f"the baseline {baseline.cell.version} was not sent {steps}; give both the same stress.skip", False
@@ -187,8 +189,16 @@ def _summary(
     compared = comparison.theirs.ended_steps if comparison.baseline else own.ended_steps
     gaps = list(gaps_in(own))
     soaks = [result for result in own.waves if result.wave.step is StressStep.SOAK]
-    if soaks and not any(result.held and comparison.can_tell_a_leak(result) for result in soaks):
-        gaps.append("leaks, since too few requests of the soak were served")
+    if soaks and not any(map(comparison.can_tell_a_leak, soaks)):
+        why = "the soak was too short for the noise in its memory" if comparison.places else "they need a baseline"
+        gaps.append(f"memory leaks, since {why}: set limits.leak, and a load of many requests")
+    failed = [each.suspect.own.wave.step for each in confirmed]
+    # Which of the steps with more memory is the suspect may differ from run to run.
+    risen = [suspect.own.wave.step for _, suspect in comparison.rises()]
+    if any(each.suspect.harm is Harm.MEMORY for each in confirmed):
+        failed += risen
+    elif any(each.suspect.harm is Harm.MEMORY and each.fate not in cleared for each in found):
+        in_doubt.update(risen)
     first = confirmed[0] if confirmed else None
     needed: list[StressStep] = []
     if first:
@@ -199,8 +209,8 @@ def _summary(
         gaps=tuple(gaps),
         shared=shared,
         sequences=own.own_limits.sequences,
-        held_steps=tuple(step for step in own.ended_steps if step in compared and step not in in_doubt),
-        failed_steps=tuple(dict.fromkeys(each.suspect.own.wave.step for each in confirmed)),
+        held_steps=tuple(step for step in own.ended_steps if step in compared and step not in {*in_doubt, *failed}),
+        failed_steps=tuple(dict.fromkeys(failed)),
         needed_steps=tuple(needed),
         smallest=_smallest(first).wave if first else None,
         failure=_smallest(first).failure if first else None,

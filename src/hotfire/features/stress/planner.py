@@ -53,6 +53,9 @@ class StressPlanner:
             return None
 
         comparison = comparison_of(record, baseline)
+        if not comparison.had_the_same_waves and record.cell.backend.can_be_started:
+            anew = replace(record, stress=Stressing(is_sent_again=True))
+            return None if comparison.own.is_sent_again else partial(self._go_on, anew, baseline)
         for inquiry in inquiries(comparison):
             if _wants_a_start(inquiry, record):
                 return partial(self._replay, comparison, inquiry)
@@ -65,7 +68,7 @@ class StressPlanner:
     def _go_on(self, record: Record, other: Record | None) -> None:
         """Whatever happens, the record then has a further death, its last step, or trouble."""
         trial = Trial(record.cell, record.trial)
-        stressing = record.stress if record.stress and record.stress.waves else Stressing()
+        stressing = replace(record.stress or Stressing(), elsewhere=None)
         try:
             with self._fresh_engine(trial, record, "for the stress that is still to come") as (state, fresh):
                 stressing = go_on(state, fresh, stressing, other)
@@ -89,8 +92,12 @@ class StressPlanner:
                     replay = replaying(sender, comparison, suspect, replay).run()
         except RunnerError as error:
             replay = replace(replay, trouble=str(error))
-        others = (each for each in comparison.own.replays if each != inquiry.replay)
-        self._context.store(replace(record, stress=replace(comparison.own, replays=(*others, replay))))
+        others = (each for each in comparison.replays if each != inquiry.replay)
+        stressing = replace(comparison.own, replays=(*others, replay))
+        if replay.trouble and inquiry.fate is not Fate.CONFIRMED:
+            # So that --resume tries again.
+            stressing = replace(stressing, trouble=replay.trouble)
+        self._context.store(replace(record, stress=stressing))
 
     @contextmanager
     def _fresh_engine(self, trial: Trial, first: Record, why: str) -> Iterator[tuple[TrialState, Record]]:

@@ -42,6 +42,8 @@ class _Sending:
         self._started = time.monotonic()
         self._sent: list[Wave] = []
         self._is_spent = False
+        if replay.harm is Harm.ANSWERS:
+            sender.learn_plain_answers()
 
     def _is_within(self, share: float) -> bool:
         return time.monotonic() - self._started < share * self._budget_s
@@ -133,7 +135,7 @@ class OwnReplay(_Sending):
                 self._is_spent = self._is_spent or self._stays_broken()
             return shows
 
-        series = (each for each in self._comparison.own.waves if each.wave.step is wave.step and each.held)
+        series = (each for each in self._comparison.own.waves if each.wave.step is wave.step and not self._shows(each))
         lower = [each.wave for each in series if each.wave.series == wave.series and each.wave.share < wave.share]
         self._is_spent = self._is_spent or (self._has_shown and self._stays_broken())
         shrink(wave, fails, max(lower, key=lambda each: each.share, default=None))
@@ -172,7 +174,8 @@ class BaselineReplay(_Sending):
     def _try_to_break(self) -> None:
         wave = self._replay.wave
         until_shown = self._replay.own[: self._replay.own.index(self._shown[0])]
-        laps = _BASELINE_LAPS * (1 + sum(result.wave == wave for result in until_shown))
+        # The smaller waves were chances to fail too.
+        laps = max(_BASELINE_LAPS * (1 + sum(result.wave == wave for result in until_shown)), 2 * len(until_shown))
         for each in (self._shown[-1].wave, *[wave] * (laps - 1)):
             if self._is_within(1):
                 self._send(each)

@@ -23,8 +23,10 @@ from hotfire.features.stress.held import (
     has_levelled_off,
 )
 from hotfire.matrix.settings import Stress
-from hotfire.records.stress import DeclaredLimits, Ingredient, Wave, WaveResult
+from hotfire.records.stress import MOST_DEATHS_IN_A_STEP, DeclaredLimits, Ingredient, Wave, WaveResult
 
+# In each wave, and twice as many in one that has ingredients of their own.
+QUESTIONS = 6
 # Of the budget, what the steps before it have to leave for each.
 _KEPT_SHARES = {
     StressStep.SEQUENCES: 0.12,
@@ -42,7 +44,6 @@ _MOST_POOLED_STREAMS = 256
 _MOST_GUESSED_POOL_TOKENS = 4_000_000
 _SHORT_TOKENS = 32
 _FIRST_CONTEXT_TOKENS = 128
-_QUESTIONS = 6
 # llama.cpp logs its whole prompt cache for each request, so thousands would write hundreds of megabytes.
 _FEWEST_SOAKED, _MOST_SOAKED, _SOAK_S = 64, 384, 10.0
 _MOST_TRACES, _LEAST_MIXED_S, _MIXED_SHARE = 4, 1.0, 0.1
@@ -71,6 +72,8 @@ class Script:
         """None when the step is over."""
         held = Held(self.limits, done)
         own = [result for result in done if result.wave.step is step]
+        if sum(result.failure is not None for result in own) >= MOST_DEATHS_IN_A_STEP:
+            return None
         place = max((result.wave.place + 1 for result in own), default=0)
         wave = self._next_try_out(step, held)
         for number, target in enumerate(() if wave else self._targets(step, held)):
@@ -168,7 +171,7 @@ class Script:
             requests=streams,
             prompt_tokens=min(_SHORT_TOKENS, half),
             max_tokens=min(_tokens_to_overlap(streams), half) if self.generates else 1,
-            questions=_QUESTIONS if self.has_sure_answers else 0,
+            questions=QUESTIONS if self.has_sure_answers else 0,
         )
 
     def _full_pools(self, held: Held) -> Iterator[Wave]:

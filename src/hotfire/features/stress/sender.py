@@ -15,6 +15,7 @@ from hotfire.common.vocabulary import Cause, Phase, StressStep
 from hotfire.features.stress.cost import most_seconds
 from hotfire.features.stress.pace import WavePace
 from hotfire.features.stress.requests import WaveRequests
+from hotfire.features.stress.script import QUESTIONS
 from hotfire.features.stress.sentences import describe_wave
 from hotfire.features.stress.sure_answers import SureAnswers, squeezed
 from hotfire.launch.blame import assign_blame
@@ -70,11 +71,28 @@ class Sender:
         post = partial(control.call, self._target, timeout_s=self._timeouts.stall)
         self.answers = SureAnswers(self._send_alone, post if with_logprobs else None)
         # It only knows what idle looks like.
-        self._at_rest = GaugeWatch(self._target, state.cell.profile.metrics)
-        self._at_rest.stop()
+        self._at_rest = self._gauges_now()
+        if self._at_rest.was_busy and state.cell.backend.can_take_harm:
+            # The gauges may lag behind the probes.
+            self._at_rest.await_idle(self._timeouts.drain, self._is_dead)
+            self._at_rest = self._gauges_now()
         self._is_stuck = self._at_rest.was_busy
         self._log_size = state.engine.log.settled_size()
         self._results = list(stressing.waves)
+
+    def _gauges_now(self) -> GaugeWatch:
+        watch = GaugeWatch(self._target, self._state.cell.profile.metrics)
+        watch.stop()
+        return watch
+
+    def learn_plain_answers(self) -> bool:
+        """Call it before any wave can spoil them. False for a model that is sure of nothing, as with random weights."""
+        for count in () if self._state.client.pooled else (2, QUESTIONS):
+            wave = Wave(step=StressStep.SOAK, streams=1, requests=1, prompt_tokens=1, max_tokens=1, questions=count)
+            self.answers.learn(self.requests_of(wave).questions.values())
+            if not any(self.answers.by_name.values()):
+                break
+        return any(self.answers.by_name.values())
 
     def requests_of(self, wave: Wave, lap: int = 0) -> WaveRequests:
         return WaveRequests(wave, lap, self._stressing, self._state.client.workload, self._state.cell.profile)

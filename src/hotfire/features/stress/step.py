@@ -106,7 +106,9 @@ def go_on(state: TrialState, record: Record, so_far: Stressing, other: Record | 
     """Sends what is left, for as long as the engine lasts. `other` is the record that this one is compared with."""
     theirs = other.stress if other and other.stress and other.stress.waves else None
     with state.engine.memory.paused():
-        stressing = so_far if so_far.waves else _begin(state, record, theirs)
+        stressing = (
+            so_far if so_far.waves else replace(_begin(state, record, theirs), is_sent_again=so_far.is_sent_again)
+        )
         walk = _Walk(state, record, stressing, theirs)
         try:
             walk.run()
@@ -136,12 +138,15 @@ def fitted(wave: Wave, stressing: Stressing) -> Wave:
     lost = {each for each, result in held.try_outs.items() if not result.held}
     if not wave.is_try_out:
         wave = replace(wave, ingredients=tuple(each for each in wave.ingredients if each not in lost))
-    if not (context := stressing.own_limits.context_tokens):
+    own, agreed = stressing.own_limits, stressing.limits
+    # SGLang refuses a prompt that is longer than its pool.
+    smaller_pool = own.kv_tokens if (own.kv_tokens or 0) < (agreed.kv_tokens or 0) else None
+    if not (context := min(filter(None, [own.context_tokens, smaller_pool]), default=None)):
         return wave
     longer_template = max(0, round(stressing.counted_by.fixed - stressing.sized_by.fixed))
     max_tokens = min(wave.max_tokens, max(1, room_in(context) // 2))
     most = max(1, room_in(context) - max_tokens - longer_template)
-    long_tokens = min(wave.long_tokens, most // 2) if context < (stressing.limits.context_tokens or 0) else None
+    long_tokens = min(wave.long_tokens, most // 2) if context < (agreed.context_tokens or 0) else None
     return replace(
         wave,
         prompt_tokens=min(wave.prompt_tokens, most),
@@ -168,7 +173,7 @@ class _Walk:
         self._cell = record.cell
         self._theirs = theirs or Stressing()
         self._sender = open_sender(state, record, stressing)
-        self._script: Script | None = None
+        self._has_sure_answers = self._sender.learn_plain_answers()
         # The other version's results of the waves that killed it. Those come last, and so cost no further start.
         self._put_off: list[WaveResult] = []
 
@@ -192,7 +197,7 @@ class _Walk:
             theirs = self._theirs.result_of(wave)
             if theirs and theirs.failure and not self._cell.is_baseline:
                 self._put_off.append(theirs)
-            elif not self._has_died_of_less(wave) and not self._send(wave):
+            elif not self.stressing.is_spared(wave) and not self._send(wave):
                 return False
         return True
 
@@ -210,25 +215,14 @@ class _Walk:
 
     def _own_script(self) -> Script:
         workload, limits = self._state.client.workload, self.stressing.limits
-        self._script = self._script or Script(
+        return Script(
             settings=self._cell.settings.stress,
             limits=limits,
             optional=[] if workload.pooled else _optional_ingredients(self._cell, limits),
             generates=not workload.pooled,
             streams=workload.stream and not workload.pooled,
-            has_sure_answers=not workload.pooled and self._has_sure_answers(),
+            has_sure_answers=self._has_sure_answers,
         )
-        return self._script
-
-    def _has_sure_answers(self) -> bool:
-        """A model that is sure of nothing, as one of random weights, is not asked."""
-        sample = Wave(step=StressStep.SEQUENCES, streams=1, requests=1, prompt_tokens=1, max_tokens=1, questions=2)
-        self._sender.answers.learn(self._sender.requests_of(sample).questions.values())
-        return any(self._sender.answers.by_name.values())
-
-    def _has_died_of_less(self, wave: Wave) -> bool:
-        deadly = (result.wave for result in self.stressing.waves if result.failure and not result.wave.is_try_out)
-        return any((each.step, each.series) == (wave.step, wave.series) and each.share <= wave.share for each in deadly)
 
     def _send(self, wave: Wave) -> bool:
         """Says whether the engine has lasted."""
