@@ -25,7 +25,9 @@ engine: llama.cpp
 conda: llama.cpp =={version} cpu*
 versions: [6441, 6999]
 models: [builtin:wide-kv]
-probes: false   # this model is slow at all but the shortest prompts
+# This model is slow at all but the shortest prompts.
+probes: false
+stress: false
 concurrency: [4]
 args: --threads 1 --ctx-size 1024 --parallel 4
 workload: {requests: 128, prompt_tokens: 16, max_tokens: 4}

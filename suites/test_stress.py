@@ -22,12 +22,12 @@ from hotfire.checks import (
 )
 
 
-@only_if(lambda cell: cell.is_stressed, "stress is off, as it is by default for a server at a url")
+@only_if(lambda cell: cell.is_stressed, "stress is off")
 def test_stress(cell: Cell, record: Record, hotfire_baseline: Record | None, hotfire_warn: Warn) -> None:
     baseline = hotfire_baseline
     require_whole_load(record)
     if record.stress and record.stress.elsewhere:
-        pytest.skip(f"this engine is stressed once, in {record.stress.elsewhere}")
+        pytest.skip(f"that follows only the load of {record.stress.elsewhere}; see that test")
     if cell.is_baseline or cell.is_stored:
         pytest.skip("there is no baseline")
     if was_killed_by_a_probe(record, baseline):

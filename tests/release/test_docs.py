@@ -13,14 +13,15 @@ import yaml
 from hotfire import checks, search
 from hotfire.cli import hotfire
 from hotfire.common.shipped_checks import CHECKS
-from hotfire.common.vocabulary import Cause
+from hotfire.common.vocabulary import Cause, StressStep
 from hotfire.engines.profile import Profile
 from hotfire.host.runner_profile import Runner, load_runner
 from hotfire.matrix.document import MATRIX_KEYS
 from hotfire.matrix.plan import plan
 from hotfire.matrix.schema import schema_text
-from hotfire.matrix.settings import Docker, Limits, Timeouts, Workload
+from hotfire.matrix.settings import Docker, Limits, Stress, Timeouts, Workload
 from hotfire.records.load import Fault
+from hotfire.records.stress import Harm
 from tests.project import DOUBLE, ROOT
 
 PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
@@ -115,6 +116,7 @@ def test_the_example_search_runs():
             "matrix.md",
             [*MATRIX_KEYS, *(name for keys in (Workload, Limits, Timeouts, Docker) for name in keys.__struct_fields__)],
         ),
+        ("stress.md", [*Stress.__struct_fields__, *StressStep, *Harm]),
         ("checks.md", [*CHECKS, *Cause, *Fault]),
         ("engines.md", Profile.__struct_fields__),
         ("runners.md", Runner.__struct_fields__[1:]),

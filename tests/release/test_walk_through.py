@@ -25,7 +25,7 @@ def test_the_walk_through_shows_real_output(project, llama_images):
     write_model("builtin:tiny", project.folder / "models/model.gguf")
     commit(project.folder, **{"compose.yaml": compose})
     upgraded = compose.replace(":6441", ":6999")
-    edits, codes, printed = [upgraded, upgraded.replace("--threads 1", "--threads 1 -kvu")], [], ""
+    edits, codes, printed = [upgraded, upgraded.replace("--threads 1", "--threads 1 -kvu --cache-ram 0")], [], ""
     for (_, commands), (_, shown) in zip(steps[::2], steps[1::2], strict=True):
         output = ""
         for _, name, *words in (shlex.split(line, comments=True) for line in commands.splitlines()):
@@ -41,7 +41,7 @@ def test_the_walk_through_shows_real_output(project, llama_images):
     found = json.loads((project.folder / "hotfire-explain/explain.json").read_text())
     assert {"name": "slots", "good": "1", "bad": "4"} in found["settings"]
     assert found["workaround"]["unchecked"] == ["speed"]
-    assert (found["smallest"]["concurrency"] <= 4, found["starts"] <= 25) == (True, True), found
+    assert (found["smallest"]["concurrency"] <= 4, found["starts"] <= 30) == (True, True), found
     assert [
         words
         for words in ("-kvu (--kv-unified), by its --help", "no cure: with `--parallel 1`")

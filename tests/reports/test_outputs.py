@@ -71,7 +71,7 @@ def test_markup_stays_text_in_the_summary(hostile):
 
 def test_markup_stays_text_in_junit(hostile):
     suite = ElementTree.parse(hostile.out / "junit.xml").find("testsuite")
-    assert (suite.get("tests"), suite.get("failures")) == ("104", "8")
+    assert (suite.get("tests"), suite.get("failures")) == ("112", "8")
     assert int(suite.get("errors")) > 0
     assert any("<img src=x" in failure.get("message") for failure in suite.iter("failure"))
 

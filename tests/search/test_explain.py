@@ -35,7 +35,7 @@ def test_a_changed_setting_is_put_back_and_the_load_is_shrunk(project):
         found["answer"] == "2 changed num_lanes from 1 to 8. With `--lanes 1` every response is complete (3 of 3 runs)."
     )
     assert list(found["workaround"]["help"]) == ["--lanes"]
-    assert found["workaround"]["unchecked"] == ["speed"]
+    assert found["workaround"]["unchecked"] == ["speed", "stress"]
     smallest = found["smallest"]
     assert (smallest["concurrency"] <= 8, smallest["prompt_tokens"] <= 64, smallest["max_tokens"] <= 16) == (True,) * 3
     assert found["starts"] == len(project.noted("start"))
@@ -80,7 +80,7 @@ def test_a_lost_feature_takes_few_starts_and_only_a_change_that_passes_is_asked_
     assert (found["check"], found["workaround"]["args"], found["workaround"]["unchecked"]) == (
         "api",
         ["--lanes", "1"],
-        ["speed"],
+        ["speed", "stress"],
     )
     starts = [start["pid"] for start in project.noted("start")[3:]]
     asked = {probe["pid"] for probe in project.noted("probe") if probe["name"] == "answers"}

@@ -144,7 +144,10 @@ def test_a_death_under_stress_has_its_cause_for_known_failures_and_fail_on(proje
     keys = only("context") | {"versions": scenarios(old=[], new=fault("prompt>700", "oom"))}
     run = project.run("--fail-on", "gpu_oom", **keys)
     assert (run.code, run.cell("new")["checks"]["stress"]["causes"]) == (1, ["gpu_oom"]), run
-    codes = [project.run("--resume", **keys, known_failures=[{"cause": cause}]).code for cause in ("gpu_oom", "hang")]
+    codes = [
+        project.run("--resume", **keys, known_failures=[{"when": {"version": "new"}, "cause": cause}]).code
+        for cause in ("gpu_oom", "hang")
+    ]
     assert codes == [0, 1]
 
 

@@ -23,7 +23,7 @@ def test_explain_finds_a_workaround_and_shrinks_a_death_further(project):
     versions = scenarios(old=[*bug, "--safe"], new=bug)
     keys = KEYS | {"stress": {"skip": ["sequences", "aborts", "features", "soak", "mixed"]}}
     found = project.hotfire("explain", project.write(**keys, versions=versions), "--json").json
-    assert "With `--safe` it holds under stress (3 of 3 runs)." in found["answer"]
+    assert "With `--safe` the stress step kv_pool passes (3 of 3 runs)." in found["answer"]
     assert (found["smallest"]["concurrency"], 600 < found["smallest"]["prompt_tokens"] < 1000) == (3, True), found
     assert "stress.skip=[context, sequences, aborts" in found["reproduce"]
     assert project.hotfire("repro", "hotfire-explain", out="repro").code == 0

@@ -27,7 +27,7 @@ _GATE = ".github/workflows/hotfire-gate.yml"
 # A starter has these keys already.
 _EXAMPLES = {
     "workload": "# workload: {prompt_tokens: 2000, max_tokens: 256}   # the lengths that production sees\n",
-    "limits": "# limits: {leak: 256KiB, ttft: 2s}   # memory growth per request; time to the first token\n",
+    "limits": "# limits: {leak: 16KiB, ttft: 2s}   # memory growth per request; time to the first token\n",
 }
 _TAIL = """
 # More that you may want. hotfire plan hotfire.yaml shows what any change does.

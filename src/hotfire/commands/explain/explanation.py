@@ -189,6 +189,8 @@ def _what_changed(reproduction: Reproduction, changes: Sequence[Change], cured: 
 def _cured(reproduction: Reproduction, workaround: Workaround, still_failing: Sequence[str]) -> str:
     how = str(workaround)
     cured = words_for(reproduction.check).cured or f"{reproduction.check} passes"
+    if step := reproduction.followed.symptom.part:
+        cured = f"the stress step {step} passes"
     sentence = f"{how[0].upper()}{how[1:]} {cured} ({workaround.runs} of {workaround.runs} runs)"
     if still_failing:
         verb = "fail" if len(still_failing) > 1 else "fails"

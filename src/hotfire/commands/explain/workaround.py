@@ -92,7 +92,12 @@ class Experiments:
     def still_failing(self, changes: Sequence[Change]) -> dict[str, str]:
         """The message of each other check that fails with these changes."""
         results = self.results_of(changes)
-        return {name: check.message for each in results for name, check in each.checks_that_are(Verdict.FAIL).items()}
+        failing = {}
+        for result in results:
+            for name, check in result.checks_that_are(Verdict.FAIL).items():
+                advice = result.stress.advice if result.stress and name == result.stress_check else None
+                failing[name] = ". ".join(filter(None, [check.message, advice]))
+        return failing
 
     def workaround(self, changes: Sequence[Change]) -> Workaround:
         results, failed = self.results_of(changes), self.still_failing(changes)

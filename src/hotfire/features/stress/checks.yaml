@@ -1,7 +1,7 @@
 # common/shipped_checks.py says what each key means.
 stress:
   rank: 125
-  topic: the limits that it declares
+  topic: its limits under stress
   failure: fails under stress
   kinds:
     death: dies under stress
@@ -12,6 +12,5 @@ stress:
     memory: uses more memory under stress
     answers: answers wrongly under stress
   fix: "set stress: true"
-  cured: it holds under stress
   # Its own waves are its load.
   depends_on_load: false

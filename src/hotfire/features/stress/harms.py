@@ -16,7 +16,7 @@ from hotfire.records.record import Record
 from hotfire.records.stress import Harm, Ingredient, Replay, Stressing, Wave, WaveResult
 
 # For each request, where `limits.leak` is not set.
-_LEAK_BYTES = 256 * KIB
+_LEAK_BYTES = 64 * KIB
 # Where the baseline fails requests too, by how much of the wave the version has to fail more.
 _FAR_MORE = 0.4
 _FEWEST_REQUESTS = 8

@@ -45,7 +45,8 @@ _MOST_GUESSED_POOL_TOKENS = 4_000_000
 _SHORT_TOKENS = 32
 _FIRST_CONTEXT_TOKENS = 128
 # llama.cpp logs its whole prompt cache for each request, so thousands would write hundreds of megabytes.
-_FEWEST_SOAKED, _MOST_SOAKED, _SOAK_S = 64, 384, 10.0
+_FEWEST_SOAKED, _ENOUGH_SOAKED, _MOST_SOAKED = 64, 160, 384
+_SOAK_TOKENS, _SOAK_S, _LONGEST_SOAK_S = 256, 5.0, 60.0
 _MOST_TRACES, _LEAST_MIXED_S, _MIXED_SHARE = 4, 1.0, 0.1
 _MOST_LEFT_OUT = 5
 _CLIMBING = (StressStep.CONTEXT, StressStep.SEQUENCES, StressStep.KV_POOL)
@@ -227,12 +228,18 @@ class Script:
             yield self._trace(StressStep.FEATURES, held, [each for each in every if each is not left_out])
 
     def _soak(self, held: Held) -> Wave:
-        """As many requests as take a few seconds."""
+        """As many requests as take a few seconds. A leak grows with the prompt, so only a slow engine gets short ones."""
         short = self._short(StressStep.SOAK, held, min(self._streams(held), _FEWEST_STREAMS))
-        most = replace(short, requests=_MOST_SOAKED, max_tokens=min(8, short.max_tokens))
-        seconds = most_seconds(most, held.results)
-        requests = _MOST_SOAKED if seconds <= _SOAK_S else int(_MOST_SOAKED * _SOAK_S / seconds)
-        return replace(most, requests=max(requests, _FEWEST_SOAKED))
+        short = replace(short, requests=_ENOUGH_SOAKED, max_tokens=min(8, short.max_tokens))
+        longer = replace(short, prompt_tokens=max(short.prompt_tokens, min(_SOAK_TOKENS, self._room(held) // 2)))
+        # The soak's own waves must not change its target.
+        earlier = [result for result in held.results if result.wave.step is not StressStep.SOAK]
+        allowed_s = min(_LONGEST_SOAK_S, self._seconds_left(StressStep.SOAK, earlier))
+        wave, fewest = (
+            (longer, _ENOUGH_SOAKED) if most_seconds(longer, earlier) <= allowed_s else (short, _FEWEST_SOAKED)
+        )
+        in_time = _ENOUGH_SOAKED * _SOAK_S / max(most_seconds(wave, earlier), 0.001)
+        return replace(wave, requests=min(max(int(in_time), fewest), _MOST_SOAKED))
 
     def _traces(self, held: Held) -> Iterator[Wave]:
         """All that it has borne, at once. If that fails, halves of it, so that one fault does not hide the next."""
