@@ -39,7 +39,13 @@ def llama_cpp(*builds):
 
 def ollama(*versions):
     env = {"OLLAMA_CONTEXT_LENGTH": "1024", "OLLAMA_NUM_PARALLEL": "2"}
-    return {"engine": "ollama", "conda": "ollama =={version} cpu*", "versions": versions, "env": env, **ONLY_STRESS}
+    return {
+        "engine": "ollama",
+        "conda": "ollama =={version} cpu*",
+        "versions": versions,
+        "env": env,
+        "gpus": 0,
+    } | ONLY_STRESS
 
 
 def run(matrix, folder):

@@ -8,7 +8,7 @@ from hotfire.common.vocabulary import StressStep
 from hotfire.matrix.plan import plan
 from hotfire.records.memory import Host, Memory, Timeline
 from hotfire.records.record import Record
-from hotfire.records.stress import Harm, Replay, Stressing, Wave, WaveResult
+from hotfire.records.stress import Harm, Ingredient, Replay, Stressing, Wave, WaveResult
 
 
 @pytest.fixture
@@ -73,3 +73,10 @@ def test_a_soak_that_shows_nothing_is_named(judge):
     unmeasured = replace(soak(0), memory=Timeline())
     assert [gap.partition(",")[0] for gap in judge([unmeasured], [soak(0)]).summary.gaps] == ["memory leaks"]
     assert judge([soak(0)], [soak(0)]).summary.gaps == ()
+
+
+@pytest.mark.parametrize(("series", "is_suspect"), [(0, True), (-1, False)], ids=["in a wave", "in a try-out"])
+def test_a_compiler_that_runs_at_the_first_use_of_a_feature_is_no_rise(judge, series, is_suspect):
+    wave = replace(streams(1).wave, series=series, ingredients=(Ingredient.LOGPROBS,))
+    own, before = (WaveResult(wave=wave, sent=1, memory=Timeline(host_bytes=[mib * MIB])) for mib in (600, 100))
+    assert judge([own], [before]).lacks_a_start is is_suspect

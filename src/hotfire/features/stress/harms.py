@@ -144,8 +144,9 @@ class Comparison:
         return sorted(found, key=lambda suspect: list(Harm).index(suspect.harm))
 
     def rises(self) -> list[tuple[int, Suspect]]:
-        """Each wave in which it used more memory, and by how much."""
-        found = ((self.rise(own, before), own, before) for own, before in self._pairs() if not own.failure)
+        """Each wave in which it used more memory, and by how much. A try-out may run a compiler, once."""
+        lived = ((own, before) for own, before in self._pairs() if not (own.failure or own.wave.is_try_out))
+        found = ((self.rise(own, before), own, before) for own, before in lived)
         return [(rise.size_bytes, Suspect(Harm.MEMORY, own, before)) for rise, own, before in found if rise]
 
     def _is_lost_feature(self, own: WaveResult) -> bool:

@@ -228,7 +228,7 @@ class Script:
             yield self._trace(StressStep.FEATURES, held, [each for each in every if each is not left_out])
 
     def _soak(self, held: Held) -> Wave:
-        """As many requests as take a few seconds. A leak grows with the prompt, so only a slow engine gets short ones."""
+        """As many requests as take a few seconds. A leak grows with the prompt, so those are long if time allows."""
         short = self._short(StressStep.SOAK, held, min(self._streams(held), _FEWEST_STREAMS))
         short = replace(short, requests=_ENOUGH_SOAKED, max_tokens=min(8, short.max_tokens))
         longer = replace(short, prompt_tokens=max(short.prompt_tokens, min(_SOAK_TOKENS, self._room(held) // 2)))
