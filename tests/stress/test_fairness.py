@@ -5,6 +5,8 @@ import subprocess
 import pytest
 
 from hotfire.backends.process import free_port
+from tests.probes.talking import KEYS as TALKING
+from tests.probes.talking import having
 from tests.project import failed, scenarios
 from tests.stress.straining import KEYS, STRAINED, fault, stress_of
 
@@ -162,3 +164,32 @@ def test_an_engine_that_a_wave_has_spoilt_is_still_asked(project):
     run = project.run(**only("context", "sequences"), versions=scenarios(old=[], new=fault("longest>700", "garble")))
     assert stress_of(run.cell("new")) == ("fail", "answers"), run
     assert run.record("new")["stress"]["waves"][-1]["wrong"] == 6
+
+
+@pytest.mark.in_memory
+def test_a_healthy_gate_with_every_default_takes_three_starts(project):
+    keys = {"versions": ["old", "new"], "concurrency": [1, 8], "reuse_engine": True, "env": {"NAME": "{version}"}}
+    run = project.run("--gate", **TALKING | keys | {"stress": None, "args": "--context 4096"})
+    verdicts = [run.cell("new", concurrency=8)["checks"][name]["verdict"] for name in ("stress", "answers", "speed")]
+    assert (run.code, verdicts, run.results["engine_starts"]) == (0, ["pass"] * 3, 3), run
+
+
+@pytest.mark.in_memory
+def test_an_embedder_is_stressed_to_its_longest_input(project):
+    keys = {"versions": ["old", "new"], "env": {"NAME": "{version}"}, "args": having("only embeds"), "workload": None}
+    run = project.run(**TALKING | keys | {"stress": None})
+    stress = run.cell("new")["stress"]
+    assert (run.code, stress["held_steps"][0], "256 streams" in stress["reach"]) == (0, "context", True), run
+    waves = run.record("new")["stress"]["waves"]
+    assert {each["wave"]["step"] for each in waves if each["longest_prompt_tokens"] > 200} == {
+        "context",
+        "aborts",
+        "mixed",
+    }
+
+
+def test_a_check_of_the_users_keeps_the_name(project):
+    (project.folder / "test_own.py").write_text("def test_stress(record):\n    assert record.started\n")
+    versions = scenarios(old=[], new=fault("prompt>700", "error"))
+    run = project.run("--checks", "test_own.py", **only("context"), versions=versions)
+    assert (failed(run.cell("new")), stress_of(run.cell("new"))) == ({"hotfire_stress"}, ("pass", None)), run

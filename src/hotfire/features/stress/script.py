@@ -200,6 +200,9 @@ class Script:
     def _long_tokens(self, held: Held, wave: Wave, pool_share: float) -> int:
         """So that the wave takes about that share of the KV cache which the engine has been seen to bear."""
         room = self._room(held)
+        if not self.generates:
+            # It has no pool, and a batch of its longest inputs is what takes its memory.
+            return room - wave.max_tokens
         pool = held.open_tokens or (room if held.failed_in(StressStep.KV_POOL) else self.limits.kv_tokens or room)
         mean = pool_share * pool / wave.streams - wave.max_tokens
         return max(wave.prompt_tokens, min(room // 2 - wave.max_tokens, int(2 * mean) - wave.prompt_tokens))
