@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/installed
 	$(BIN)/hotfire run matrices/quickstart.yaml
-	$(BIN)/hotfire explain matrices/quickstart.yaml --only matrix=streams --only concurrency=4 --set probes=false --set workload.requests=4
+	$(BIN)/hotfire explain matrices/quickstart.yaml --only matrix=streams --only concurrency=4 --set probes=false --set stress=false --set workload.requests=4
 
 # Four workers suit two cores: the tests wait for engines half of the time.
 test: .venv/installed-dev

@@ -35,6 +35,7 @@ def explain(matrix):
     with tempfile.TemporaryDirectory() as out:
         started = time.monotonic()
         command = [*HOTFIRE, "explain", "quickstart", "--only", f"matrix={matrix}", "--out", out, "--json"]
+        command += ["--set", "stress=false"]
         found = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
     print(f"{found['answer']}\n  {found['starts']} starts, {time.monotonic() - started:.0f} s; {found['smallest']}")
 

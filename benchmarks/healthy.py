@@ -22,6 +22,7 @@ versions: [6402, 6441]
 models: [builtin:tiny]
 concurrency: [1, 8]
 reuse_engine: true
+stress: false   # benchmarks.stress has that
 args: --threads 1 --ctx-size 4096 --parallel 4
 """
 

@@ -22,6 +22,7 @@ concurrency: 16
 args: --threads 1 --ctx-size 8192 --parallel 16
 workload: {requests: 48, prompt_tokens: 300, max_tokens: 64}
 probes: false
+stress: false
 """
 
 

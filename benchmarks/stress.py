@@ -34,7 +34,8 @@ def llama_cpp(*builds):
         }
         for at, build in enumerate(builds)
     ]
-    return {"engine": "llama.cpp", "versions": versions, "args": "--threads 1 --ctx-size 2048", **ONLY_STRESS}
+    keys = {"args": "--threads 1 --ctx-size 2048", "env": {"NAME": "{version}"}}
+    return {"engine": "llama.cpp", "versions": versions} | keys | ONLY_STRESS
 
 
 def ollama(*versions):
