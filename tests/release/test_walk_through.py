@@ -32,6 +32,10 @@ def test_the_walk_through_shows_real_output(project, llama_images):
             if name == "run":
                 (project.folder / "compose.yaml").write_text(edits.pop(0))
                 words += ["--set", "limits.speed_starts=0"]
+            if name == "explain":
+                # Or each of its trials would take a minute. The two runs have the whole stress.
+                others = "context, sequences, kv_pool, aborts, features, mixed"
+                words += ["--set", f"stress.skip=[{others}]", "--set", "stress.replay_starts=0"]
             ran = project.hotfire(name, *words)
             output += ran.stdout
             codes.append(ran.code)

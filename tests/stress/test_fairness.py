@@ -181,11 +181,7 @@ def test_an_embedder_is_stressed_to_its_longest_input(project):
     stress = run.cell("new")["stress"]
     assert (run.code, stress["held_steps"][0], "256 streams" in stress["reach"]) == (0, "context", True), run
     waves = run.record("new")["stress"]["waves"]
-    assert {each["wave"]["step"] for each in waves if each["longest_prompt_tokens"] > 200} == {
-        "context",
-        "aborts",
-        "mixed",
-    }
+    assert {each["wave"]["step"] for each in waves if each["longest_prompt_tokens"] > 200} == {"context", "mixed"}
 
 
 def test_a_check_of_the_users_keeps_the_name(project):

@@ -14,7 +14,7 @@ FAULTS = {
     "many_streams_are_refused": (["--queue", "2"], "sequences", "broken"),
     "many_streams_are_mixed_up": (fault("streams>18", "mix_up"), "sequences", "mixed_up"),
     "full_pool_breaks": (fault("pool>0.7 prompt>500", "error"), "kv_pool", "broken"),
-    "full_pool_garbles": (fault("pool>0.7", "garble"), "kv_pool", "answers"),
+    "full_pool_garbles": ([*fault("pool>0.7", "garble"), "--token-s", "0.004"], "kv_pool", "answers"),
     "full_pool_takes_memory": (fault("pool>0.7", "grow"), "kv_pool", "memory"),
     "hang_up_keeps_its_slot": (fault("hang_up", "lose_slot"), "aborts", "stuck"),
     "two_adapters_kill": (fault("law sql", "die"), "features", "death"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from hotfire.commands.repro.load_files import entry_of
 from hotfire.features.stress.confirmation import Fate
 from hotfire.features.stress.judgement import comparison_of, inquiries
-from hotfire.features.stress.pace import HEAD_START_S
+from hotfire.features.stress.pace import HEAD_START_S, WavePace
 from hotfire.features.stress.replay import earlier_waves
 from hotfire.features.stress.requests import WaveRequests
 from hotfire.load.batches import as_pooled
@@ -37,7 +37,8 @@ def _batches(record: Record, wave: Wave, lap: int, checks_answers: bool) -> Iter
     workload = as_pooled(with_its_endpoint(cell.settings.workload, cell.folder), record.pooled)
     requests = WaveRequests(wave, lap, stressing, workload, cell.profile)
     right = requests.right_answers(stressing.right_answers) if checks_answers else {}
-    first, later = range(wave.streams), range(wave.streams, wave.requests)
+    at_once = wave.streams - WavePace.of(wave).late_streams
+    first, later = range(at_once), range(at_once, wave.requests)
     entries = []
     for number in (*first, *requests.questions, *later):
         entry = entry_of(requests.request(number)) | {"streams": wave.streams + wave.questions}

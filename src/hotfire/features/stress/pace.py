@@ -1,11 +1,14 @@
 """When a wave's requests are sent."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from hotfire.common.vocabulary import StressStep
 from hotfire.load.pacing import ClosedLoop, Send
+from hotfire.records.stress import Wave
 
 # A short question would otherwise overtake the long prompts, and be answered by an engine at rest.
 HEAD_START_S = 0.02
@@ -21,6 +24,16 @@ class WavePace:
     streams: int
     requests: int
     questions: int
+    # So many of the first streams follow the first questions, which would otherwise wait until the pool has emptied.
+    late_streams: int = 0
+
+    @classmethod
+    def of(cls, wave: Wave) -> "WavePace":
+        """The late streams are those that do not fit a pool which the wave overfills by a quarter."""
+        is_asked_when_full = wave.step is StressStep.KV_POOL and wave.questions
+        return cls(
+            wave.streams, wave.requests, wave.questions, math.ceil(wave.streams / 5) if is_asked_when_full else 0
+        )
 
     @property
     def most_open(self) -> int:
@@ -38,6 +51,8 @@ class WavePace:
         one_has_ended = asyncio.Event()
 
         async def send_and_tell(number: int, due: float | None = None) -> None:
+            if self.streams - self.late_streams <= number < self.streams:
+                await asyncio.sleep(2 * HEAD_START_S)
             try:
                 await send(number)
             finally:

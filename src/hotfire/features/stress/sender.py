@@ -109,7 +109,7 @@ class Sender:
         gauges = GaugeWatch(self._target, state.cell.profile.metrics, _GAUGE_INTERVAL_S)
         try:
             with state.engine.memory.apart() as timeline:
-                load = self._drive(wave, WavePace(wave.streams, wave.requests, wave.questions), requests.request, tally)
+                load = self._drive(wave, WavePace.of(wave), requests.request, tally)
                 refill = None
                 if Ingredient.HANG_UP in wave.ingredients and not (load.stalled or self._is_dead()):
                     refill = self._drive(wave, WavePace(wave.streams, wave.streams, 0), requests.refill, tally)
