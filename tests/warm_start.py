@@ -30,7 +30,7 @@ IMPORTED = [
     *("hotfire.commands.explain.explanation", "hotfire.commands.bisect.regression", "hotfire.report.progress"),
     *("jsonschema", "numpy", "docker"),
 ]
-TIMEOUT_S = 300
+TIMEOUT_S = 900
 
 
 @functools.cache

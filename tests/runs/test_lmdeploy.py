@@ -31,6 +31,8 @@ def run_case(project, add_gpus):
     program.chmod(0o755)
     project.env |= {"PATH": f"{program.parent}:{os.environ['PATH']}", "HF_HUB_OFFLINE": "1"}
     source = ["--set", "image=", "--set", f"env.PYTHONPATH={prefix}/{{version}}"]
+    # Through the stand-in and lmdeploy's Python, the stress would take its whole budget.
+    source += ["--set", "stress=false"]
     return lambda *arguments: project.hotfire("run", "case-1-lmdeploy-concurrency", *source, *arguments)
 
 

@@ -241,7 +241,8 @@ class Script:
         wave, fewest = (
             (longer, _ENOUGH_SOAKED) if most_seconds(longer, earlier) <= allowed_s else (short, _FEWEST_SOAKED)
         )
-        in_time = _ENOUGH_SOAKED * _SOAK_S / max(most_seconds(wave, earlier), 0.001)
+        # With no earlier wave, nothing shows that more would be quick.
+        in_time = _ENOUGH_SOAKED * _SOAK_S / (most_seconds(wave, earlier) or _SOAK_S)
         return replace(wave, requests=min(max(int(in_time), fewest), _MOST_SOAKED))
 
     def _traces(self, held: Held) -> Iterator[Wave]:
