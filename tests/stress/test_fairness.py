@@ -32,8 +32,9 @@ def test_a_death_of_both_is_a_warning_and_hides_no_other_fault(project):
 
 
 def test_a_refusal_that_the_baseline_makes_too_is_only_a_limit(project):
-    run = project.run(**only("sequences"), versions=["old", "new"], args="--queue 2")
+    run = project.run(**only("sequences"), versions=["old", "new"], args="--seqs 64 --queue 4 --token-s 0.02")
     assert (run.code, run.results["engine_starts"], run.cell("new")["warnings"]) == (0, 2, []), run
+    assert any(each.get("shed") for each in run.record("new")["stress"]["waves"])
 
 
 @pytest.mark.parametrize(

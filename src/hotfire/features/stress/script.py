@@ -305,10 +305,13 @@ def _rungs(target: Wave) -> list[float]:
 
 
 def _below_a_failure(target: Wave, failed: Sequence[WaveResult], highest: float) -> float | None:
-    """A wave between what was borne and what was not. Refusals cost nothing, so their edge is found more exactly."""
+    """A wave between what was borne and what was not.
+
+    Only the longest prompt is found more exactly. Near the edge of a queue, chance decides what is refused.
+    """
     lowest = min(failed, key=lambda result: result.wave.share).wave
     are_refusals = not any(result.failure or result.broken for result in failed)
-    is_an_edge = are_refusals and target.step in _CLIMBING
+    is_an_edge = are_refusals and target.step is StressStep.CONTEXT
     if len(failed) > (5 if is_an_edge else 1) or (highest and failed[-1].failure):
         return None
     if not highest:
