@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import yaml
 
+from hotfire.backends.process import free_port
 from tests.warm_start import run_hotfire
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +35,19 @@ def wait_until(condition, timeout_s=30):
         assert time.monotonic() < deadline, f"still not so after {timeout_s} s"
         time.sleep(0.02)
     return value
+
+
+def sent_to(command, reproduction):
+    """Runs a reproduction's script against a double that this command starts."""
+    port = str(free_port())
+    with subprocess.Popen(
+        [port if word == "{port}" else word for word in command], stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            send = [sys.executable, "-S", reproduction / "send_requests.py", f"http://127.0.0.1:{port}"]
+            return subprocess.run(send, capture_output=True, text=True, timeout=60, check=False)
+        finally:
+            server.kill()
 
 
 def alive(processes):

@@ -1,10 +1,8 @@
 """Matrices on the double that has a model and a whole API."""
 
-import subprocess
 import sys
 
-from hotfire.backends.process import free_port
-from tests.project import ENGINE
+from tests.project import ENGINE, sent_to
 
 TALKER = [sys.executable, "-S", str(ENGINE.with_name("talker.py")), "--port", "{port}"]
 KEYS = {
@@ -25,10 +23,4 @@ def reproduced(project, version, args):
     if not folder.exists():
         cell = project.finished(0, "", "", None).cell(version)["id"]
         assert project.hotfire("repro", project.out, cell, out=folder.name).code == 0
-    port = free_port()
-    with subprocess.Popen([*TALKER[:-1], str(port), *args], stderr=subprocess.DEVNULL) as server:
-        try:
-            send = [sys.executable, "-S", folder / "send_requests.py", f"http://127.0.0.1:{port}"]
-            return subprocess.run(send, capture_output=True, text=True, timeout=60, check=False)
-        finally:
-            server.kill()
+    return sent_to([*TALKER, *args], folder)

@@ -1,10 +1,8 @@
 """Matrices on the double that has limits, with the stress as it is by default."""
 
-import subprocess
 import sys
 
-from hotfire.backends.process import free_port
-from tests.project import ENGINE
+from tests.project import ENGINE, sent_to
 
 STRAINED = [sys.executable, "-S", str(ENGINE.with_name("strained.py")), "--port", "{port}"]
 KEYS = {
@@ -30,10 +28,4 @@ def stress_of(cell):
 
 def reproduced(folder, args):
     """What a reproduction makes of the double with these arguments."""
-    port = free_port()
-    with subprocess.Popen([*STRAINED[:-1], str(port), *args], stderr=subprocess.DEVNULL) as server:
-        try:
-            send = [sys.executable, "-S", folder / "send_requests.py", f"http://127.0.0.1:{port}"]
-            return subprocess.run(send, capture_output=True, text=True, timeout=60, check=False)
-        finally:
-            server.kill()
+    return sent_to([*STRAINED, *args], folder)

@@ -68,11 +68,11 @@ def judge_cells(
         if not trials:
             continue
         result = _cell_result(cell, trials, folder, policy)
-        first = read(Trial(cell, 1))
-        result = with_its_stress(result, first, read(Trial(baseline, 1)) if baseline else None)
+        baseline_record = read(Trial(baseline, 1)) if baseline else None
+        result = with_its_stress(result, read(Trial(cell, 1)), baseline_record)
         if baseline and (before := results.get(baseline.id)):
             same = ran_the_same_engine(cell, result.environment.source_id, baseline, before.environment.source_id)
-            record, baseline_record = trials[0].record, read(Trial(baseline, 1))
+            record = trials[0].record
             result = replace(
                 with_what_was_probed(result, record, baseline_record),
                 same_as_baseline=same,

@@ -5,6 +5,8 @@ import random
 import struct
 import zlib
 
+# A server that drops an image may leave a short tag in its place.
+LEAST_IMAGE_TOKENS = 16
 _TILE = 32
 
 

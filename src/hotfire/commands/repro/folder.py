@@ -34,10 +34,11 @@ def write_reproduction(
         **probe_files(record, baseline_record),
     }
     # The waves take the place of the load, which a failure of the probes may need.
-    is_of_stress = result.stress is not None and "probes.json" not in files
-    if is_of_stress and not (explained and explained.check != result.stress_check):
+    stress, smallest = result.stress, None
+    if stress and "probes.json" not in files and not (explained and explained.check != result.stress_check):
         files |= stress_files(record, baseline_record)
-    files["ISSUE.md"] = issue_text(result, results, record, files, source, explained)
+        smallest = stress.smallest
+    files["ISSUE.md"] = issue_text(result, results, record, files, source, explained, smallest)
     for name, text in files.items():
         write_atomically(out / name, text.encode())
         (out / name).chmod(0o755 if name.endswith((".sh", ".py")) else 0o644)

@@ -33,14 +33,15 @@ def issue_text(
     files: Mapping[str, str],
     source: Path,
     explained: ExplainResult | None,
+    wave: Wave | None,
 ) -> str:
+    """`wave` is the smallest that failed, where the requests are those of the stress."""
     baseline = next((cell for cell in results.cells if cell.id == result.baseline), None)
     first, *others = story.sentences(result, results) or [f"{record.cell.title} passed"]
     title = first if len(first) <= _LONGEST_TITLE else first.partition(": ")[0]
     is_private = record.cell.settings.workload.is_private
     log = log_excerpt(source / result.log, result.log_line, before=25) if result.log and not is_private else []
     hide = _Hider(record, source)
-    wave = result.stress.smallest if result.stress and '"wave": 0' in files["requests.jsonl"] else None
     parts = [
         f"# {as_text(hide(title))}",
         "## Expected",

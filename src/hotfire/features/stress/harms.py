@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hotfire.common.units import KIB, format_size
 from hotfire.common.vocabulary import Cause, StressStep
 from hotfire.features.stress.held import Held
-from hotfire.records.memory import GpuUsage, Host, Usage
+from hotfire.records.memory import GpuUsage, Host, Timeline, Usage
 from hotfire.records.memory_growth import Growth, fit_growth, until_full
 from hotfire.records.memory_increase import card_noise_bytes, host_noise_bytes, increases
 from hotfire.records.record import Record
@@ -52,17 +52,17 @@ class Excess(NamedTuple):
     ends_in: Cause
 
 
-def _levels(result: WaveResult, gpu: int | None) -> Sequence[int | None]:
-    return result.memory.host_bytes if gpu is None else result.memory.gpu_bytes[gpu]
+def _levels(timeline: Timeline, gpu: int | None) -> Sequence[int | None]:
+    return timeline.host_bytes if gpu is None else timeline.gpu_bytes[gpu]
 
 
 def _peak(result: WaveResult, gpu: int | None) -> int | None:
-    return max(filter(None, _levels(result, gpu)), default=None)
+    return max(filter(None, _levels(result.memory, gpu)), default=None)
 
 
 def _growth(result: WaveResult, gpu: int | None) -> Growth | None:
     streams = result.wave.streams + result.wave.questions
-    return fit_growth(result.memory.requests_done, _levels(result, gpu), streams)
+    return fit_growth(result.memory.requests_done, _levels(result.memory, gpu), streams)
 
 
 def _fails_more(own: WaveResult, before: WaveResult) -> bool:
@@ -253,8 +253,7 @@ class Comparison:
     def _grew_in_the_load(self, place: _Place) -> bool:
         """Whether another check has failed for the same growth."""
         cell, timeline = self.record.cell, self.record.memory.timeline
-        levels = timeline.host_bytes if place.gpu is None else timeline.gpu_bytes[place.gpu]
-        growth = fit_growth(timeline.requests_done, levels, cell.concurrency)
+        growth = fit_growth(timeline.requests_done, _levels(timeline, place.gpu), cell.concurrency)
         if cell.limits.leak and growth and growth.exceeds(cell.limits.leak):
             return True
         at_the_same_peak = replace(place.own, peak_bytes=place.before.peak_bytes)

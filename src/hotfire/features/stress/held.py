@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hotfire.common.vocabulary import StressStep
+from hotfire.load.images import LEAST_IMAGE_TOKENS
 from hotfire.records.stress import DeclaredLimits, Ingredient, WaveResult
 
 # The most that is tried where no limit is declared, or one that hotfire could not reach from one process.
@@ -12,8 +13,6 @@ MOST_GUESSED_STREAMS = 1280
 MOST_STREAMS = 5120
 _FULL_POOL = 0.9
 _LEAST_GROWTH = 1.2
-# A server that drops an image may leave a short tag in its place.
-_LEAST_IMAGE_TOKENS = 16
 # Of the context, so that a request with several ingredients still fits.
 _MOST_OVERHEAD = 1 / 3
 
@@ -42,13 +41,14 @@ class Held:
     limits: DeclaredLimits
     results: Sequence[WaveResult]
 
+    def _sent_in(self, step: StressStep) -> list[WaveResult]:
+        return [result for result in self.results if result.wave.step is step and not result.wave.is_try_out]
+
     def of(self, step: StressStep) -> list[WaveResult]:
-        own = (result for result in self.results if result.wave.step is step and not result.wave.is_try_out)
-        return [result for result in own if result.held]
+        return [result for result in self._sent_in(step) if result.held]
 
     def failed_in(self, step: StressStep) -> bool:
-        own = (result for result in self.results if result.wave.step is step and not result.wave.is_try_out)
-        return not all(result.held for result in own)
+        return not all(result.held for result in self._sent_in(step))
 
     @property
     def context_tokens(self) -> int:
@@ -77,5 +77,5 @@ class Held:
         if context and tokens - tried.wave.prompt_tokens > _MOST_OVERHEAD * context:
             return False
         if ingredient is Ingredient.IMAGE and (chat := self.try_outs.get(Ingredient.CHAT)):
-            return tokens >= chat.longest_prompt_tokens + _LEAST_IMAGE_TOKENS
+            return tokens >= chat.longest_prompt_tokens + LEAST_IMAGE_TOKENS
         return True

@@ -70,12 +70,11 @@ class Script:
     has_sure_answers: bool = True
 
     def next_wave(self, step: StressStep, done: Sequence[WaveResult]) -> Wave | None:
-        """None when the step is over."""
+        """None when the step is over. The caller gives the wave its place."""
         held = Held(self.limits, done)
         own = [result for result in done if result.wave.step is step]
         if sum(result.failure is not None for result in own) >= MOST_DEATHS_IN_A_STEP:
             return None
-        place = max((result.wave.place + 1 for result in own), default=0)
         wave = self._next_try_out(step, held)
         for number, target in enumerate(() if wave else self._targets(step, held)):
             if any(result.wave.series > number for result in own):
@@ -84,7 +83,7 @@ class Script:
             if share := self._next_share(target, series, done, is_first=number == 0):
                 wave = replace(scaled(target, share), series=number)
                 break
-        return wave and replace(wave, place=place, seed=self.settings.seed)
+        return wave and replace(wave, seed=self.settings.seed)
 
     def _next_share(
         self, target: Wave, series: Sequence[WaveResult], done: Sequence[WaveResult], *, is_first: bool

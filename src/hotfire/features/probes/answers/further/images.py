@@ -17,12 +17,10 @@ from hotfire.features.probes.answers.noise import Noise
 from hotfire.features.probes.answers.pairs import compare
 from hotfire.features.probes.answers.questions import Question
 from hotfire.features.probes.api.catalog import CHAT
-from hotfire.load.images import png_url
+from hotfire.load.images import LEAST_IMAGE_TOKENS, png_url
 from hotfire.records.probes import Answer, AskMode
 
 _ANSWER_TOKENS = 48
-# A server that drops an image may leave a short tag in its place.
-_LEAST_IMAGE_TOKENS = 16
 _SAME_START_CHARACTERS = 24
 _CONTROL = "no image"
 _DESCRIBE = "Describe the shapes and colours in this image."
@@ -97,7 +95,7 @@ def _sees(answers: Sequence[Answer]) -> bool:
     first, second, control = (by_name.get(name) for name in ("image 0", "image 1", _CONTROL))
     if not (first and second):
         return False
-    if control and control.prompt_tokens and (first.prompt_tokens or 0) >= control.prompt_tokens + _LEAST_IMAGE_TOKENS:
+    if control and control.prompt_tokens and (first.prompt_tokens or 0) >= control.prompt_tokens + LEAST_IMAGE_TOKENS:
         return True
     pair = compare(first, second)
     if pair.drift is not None:
