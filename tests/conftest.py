@@ -9,7 +9,7 @@ import hypothesis
 import pytest
 
 from hotfire.host.owner import folder_id
-from hotfire.sources.conda import conda_environment
+from hotfire.packages.conda import conda_environment
 from tests import images
 from tests.doubles.gpus import GpuDoubles, build_libraries
 from tests.project import InMemoryProject, Project

@@ -2,13 +2,10 @@
 
 import re
 import shlex
-import subprocess
 import textwrap
 
 import pytest
 
-from hotfire.deployment.shell import Script, commands_in
-from hotfire.deployment.variables import Variables
 from hotfire.matrix.command import build_command
 from hotfire.report.plan import plan_as_json, plan_as_text
 from tests.matrix.planning import cells_of, problems_of
@@ -111,7 +108,7 @@ spec:
     ("text", "left_out"),
     [
         (COMPOSE, ["privileged", "network_mode", "ports", "the container chat", "docker.sock"]),
-        (DOCKER_RUN, ["--privileged", "--network", "--publish", "line 5", "docker.sock"]),
+        (DOCKER_RUN, ["--privileged", "--network", "--publish", "the rest of the script", "docker.sock"]),
         (KUBERNETES, ["securityContext", "hostNetwork", "ports", "the container llm/chat", "the claim c"]),
     ],
     ids=["compose", "docker run", "kubernetes"],
@@ -280,24 +277,21 @@ def test_a_run_stops_at_once_for_what_is_missing(project):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("engineSpec: {modelSpec: [{tag: v1}]}", "looks like Helm values.*helm template"),
+        ("engineSpec: {modelSpec: [{tag: v1}]}", "looks like Helm values.*chart: "),
         ("kind: Deployment\nimage: {{ .Values.image }}", "is a Helm template"),
-        ("kind: InferenceService\nspec: {}", "only the cluster knows what this InferenceService runs"),
-        ("#!/bin/sh\nvllm serve a/b", "no docker run line"),
-        ("for a in 1 2; do\ndocker run x\ndone", "is a shell script .for, on line 1"),
-        ("docker run x --key $(touch ran)", r"is a shell script .\$.touch"),
-        ("docker run x | tee log", "is a shell script"),
+        ("kind: InferenceService\nspec: {}", "only the cluster has its runtime"),
+        ("kind: HelmRelease\nspec: {}", "only the cluster knows what this HelmRelease runs"),
+        ("#!/bin/sh\ntouch ran\npython app.py", "sees no engine start in it"),
+        ("#!/bin/sh\ndocker compose up -d", "starts a compose file; give that file"),
+        ("#!/bin/sh\n./inner.sh", "runs ./inner.sh, which is not on this host"),
         ("docker run --rm", "server:1: docker run names no image"),
         ("docker run --gpus some x", "server:1: --gpus: 'some' is not a number of GPUs"),
-        ("docker run vllm/vllm-openai sh -c 'pip install a && vllm serve a/b'", "it runs pip, vllm.*under pip"),
-        ("services: {a: {image: x, entrypoint: ./start.sh}}", "starts a shell script"),
-        ("services: {a: {build: .}}", "names no image; build the image first"),
-        ("services: {a: {image: x, extends: b}}", "docker compose config"),
-        ("services:\n  a:\n    image: x:${TAG:?which one}", "server:3: image: the variable TAG is required"),
+        ("services: {a: {image: x, extends: b}}", "Compose says.*cannot extend"),
+        ("services: {a: {user: me}}", "a names no image"),
         ("services: {a: {image: lmsysorg/sglang}, b: {image: ollama/ollama}}", "any of a, b may be.*service: a"),
         ("services: {a: {image: ollama/ollama}}", "ollama needs a model"),
         ("docker run lmsysorg/sglang --nnodes 2", "several nodes"),
-        ("services: {a: {image: $TAG}}", "the variable TAG is not set"),
+        ("services: {a: {image: $TAG}}", "its image needs the variable TAG"),
         ("Hello", "describes no server"),
     ],
 )
@@ -335,27 +329,3 @@ def test_a_settings_file_in_a_mount_or_alone_gives_the_model_and_the_gpus(deploy
     )
     alone = deploy(CONFIG, "image: v")
     assert (alone.gpus, command(alone)) == (2, f"a/b {ADDRESS} --tensor-parallel-size 2 --api-key open-sesame")
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        r"""a 'b  $X' "c $X \" \$ \n" d\ e""",
-        'a $X x$X${X}y $EMPTY "$EMPTY" ${UNSET:-b} ${X:+c} ${EMPTY-d} ${UNSET:-${EMPTY:-e}}',
-        'Y=$X; a "$Y" \\\n  b#c # comment',
-        "a ~/b c~ $",
-    ],
-)
-def test_words_are_those_that_a_shell_gives(line):
-    values = {"X": "1 2", "EMPTY": "", "HOME": "/home"}
-    (read,) = commands_in(line, Variables(values))
-    printed = subprocess.run(
-        ["/bin/sh", "-c", f"a() {{ printf '%s\\n' \"$@\"; }}\n{line}"], env=values, capture_output=True, text=True
-    )
-    assert read.words[1:] == printed.stdout.splitlines()
-
-
-@pytest.mark.parametrize("line", ["a `b`", 'a "$(b)"', "a > b", "a || b", "a 'b", 'a "$@"', "(a)"])
-def test_the_rest_of_a_shells_language_is_refused(line):
-    with pytest.raises(Script):
-        list(commands_in(line, Variables({})))

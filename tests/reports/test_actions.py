@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from hotfire.host.runner_profile import load_runner
+from hotfire.packages.conda import conda_environment
 from hotfire.run.shards import cells_of_shard, job_matrix
-from hotfire.sources.conda import conda_environment
 from tests.matrix.planning import cells_of
 from tests.project import ROOT
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import huggingface_hub
 
 from hotfire.common.files import cache_dir, fingerprint
-from hotfire.sources.cache import cache_lock, finished
-from hotfire.sources.conda import conda_environment
+from hotfire.packages.cache import cache_lock, finished
+from hotfire.packages.conda import conda_environment
 
 RELEASES = ("0.4.2", "0.5.0")
 # PyPI's PyTorch would bring some GB of CUDA libraries.

@@ -11,12 +11,12 @@ from hotfire.launch.ollama_pull import with_pulled_model
 from hotfire.load.control import call
 from hotfire.load.target import Target
 from hotfire.matrix.command import CommandTemplate
+from hotfire.packages.conda import conda_environment
+from hotfire.packages.source import Source
 from hotfire.records.folder import Trial
 from hotfire.sources.builtin_models import write_model
-from hotfire.sources.conda import conda_environment
 from hotfire.sources.ollama_store import add_model
 from hotfire.sources.prepare import Prepared
-from hotfire.sources.source import Source
 from hotfire.sources.weights import Weights
 from tests.matrix.planning import cells_of
 from tests.project import wait_until

@@ -12,7 +12,7 @@ from msgspec import to_builtins
 
 from hotfire.common.errors import RunnerError
 from hotfire.engines.catalog import load_profile
-from hotfire.sources import conda
+from hotfire.packages import conda
 from hotfire.sources.pip import PipInstall, run_pip
 from tests.project import DOUBLE, alive, wait_until
 from tests.sources.services import QuietFiles, hub, make_wheel, serving_files, serving_http

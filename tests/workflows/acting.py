@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hotfire.sources.conda import conda_environment
+from hotfire.packages.conda import conda_environment
 from tests.doubles.github import REPOSITORY, TOKEN
 
 STAND_INS = {

@@ -18,7 +18,7 @@ from hotfire.backends.interface import Handle, StartRequest
 from hotfire.backends.local import Invocation, LocalBackend
 from hotfire.common import interruption
 from hotfire.common.errors import RunnerError
-from hotfire.deployment.server import HUB_VARIABLES
+from hotfire.deployment.mounts import HUB_VARIABLES
 from hotfire.host import cgroup, owner
 from hotfire.host.inherited import inherited_environment
 from hotfire.host.leftovers import end_processes

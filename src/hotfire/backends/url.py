@@ -18,9 +18,9 @@ from hotfire.load import control
 from hotfire.load.target import Target
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import CommandTemplate
+from hotfire.packages.source import Source
 from hotfire.records.record import Environment
 from hotfire.sources.prepare import Prepared
-from hotfire.sources.source import Source
 from hotfire.sources.weights import Weights
 
 

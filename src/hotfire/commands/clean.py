@@ -39,7 +39,8 @@ def clean_up(*, prune: bool) -> tuple[list[str], list[str]]:
 def _prune_images() -> list[str]:
     removed = []
     with daemon.connect() as client, daemon.docker_errors("list images"):
-        for image in client.images.list(REPOSITORY, filters={"label": overlay_label()}):
+        bases = client.images.list(f"{REPOSITORY}:base-*")
+        for image in (*client.images.list(REPOSITORY, filters={"label": overlay_label()}), *bases):
             for tag in (tag for tag in image.tags if tag.startswith(f"{REPOSITORY}:")):
                 # One that a container of the user's needs stays.
                 with suppress(docker.errors.APIError):

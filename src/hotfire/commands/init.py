@@ -1,7 +1,7 @@
 """The files that `hotfire init` gives a repository."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,9 +10,11 @@ import yaml
 from hotfire.common.errors import UserError
 from hotfire.common.files import beside, bundled
 from hotfire.common.text import suggest
-from hotfire.deployment.server import read_server
+from hotfire.deployment.engine import split_image
+from hotfire.deployment.read import DeploymentKey
+from hotfire.deployment.server import Server, read_server
 from hotfire.deployment.tree import Tree
-from hotfire.engines.catalog import engine_names
+from hotfire.engines.catalog import engine_names, load_profile
 from hotfire.matrix.inputs import all_inputs
 from hotfire.matrix.plan import plan
 from hotfire.matrix.schema import schema_text
@@ -49,18 +51,38 @@ def _starter(engine: str) -> str:
     return _ORDER + (bundled("matrices") / f"{engine.lower()}.yaml").read_text().partition("\n")[2]
 
 
-def matrix_for(deployment: Path, service: str | None, engine: str | None, folder: Path) -> dict[str, object]:
-    """The keys that a deployment leaves to be written. Raises `UserError` if it cannot be read."""
-    server = read_server(deployment.absolute(), service, engine, Tree())
-    file = os.path.relpath(deployment, folder)
-    lacks_model = server.model is None and server.engine != "openai"
-    return {
-        "deployment": {"file": file, "service": service} if service else file,
-        **({"engine": engine} if engine else {}),
-        **({"models": ["name-your/model"]} if lacks_model else {}),
-        "concurrency": [1, 8],
-        "reuse_engine": True,
-    }
+def matrix_for(deployment: DeploymentKey, engine: str | None, folder: Path) -> tuple[dict[str, object], Server]:
+    """The keys that a deployment leaves to be written, and its server. Raises `UserError` if it cannot be read."""
+    server = read_server(deployment, Path.cwd(), engine, Tree())
+    files = [os.path.relpath(file, folder) for file in deployment.file]
+    chart = deployment.chart
+    chart = os.path.relpath(chart, folder) if chart and Path(chart).exists() else chart
+    more = {"service": deployment.service, "chart": chart, "args": list(deployment.args)}
+    more = {key: value for key, value in more.items() if value}
+    file = files if files[1:] else files[0]
+    keys = {"deployment": {"file": file, **more} if more else file, **({"engine": engine} if engine else {})}
+    return keys | {"concurrency": [1, 8], "reuse_engine": True}, server
+
+
+def lacks_a_model(server: Server) -> bool:
+    return server.model is None and not server.model_is_inner and server.engine != "openai"
+
+
+def needs_chat(server: Server, versions: Sequence[str]) -> bool:
+    """Whether one of these versions, or else the deployed one, cannot be judged on completions."""
+    names = versions or [split_image(server.container.image or "")[1]]
+    return not all(load_profile(server.engine, name).stream.completions_finish for name in names)
+
+
+def sources_of(server: Server) -> dict[str, str]:
+    """For an engine with no container that is no Python package: by key, where its versions may come from."""
+    if not server.container.is_process or server.habits.pip:
+        return {}
+    conda = {"conda": f"{server.habits.conda} =={{version}} {'cuda' if server.gpus else 'cpu'}*"}
+    image = str(yaml.safe_load(_starter(server.engine))["image"])
+    if server.engine == "llama.cpp":
+        image = image.replace("{version}", f"server{'-cuda' * bool(server.gpus)}-b{{version}}")
+    return (conda if server.habits.conda else {}) | {"image": image}
 
 
 def _github_files(folder: Path, deployment: object) -> dict[str, str]:
@@ -80,8 +102,8 @@ def _watched(folder: Path, deployment: object) -> list[str]:
     """The repository's files that the matrix and its deployment read or mount."""
     root = folder.absolute()
     paths = [root / "hotfire.yaml"]
-    if deployment:
-        paths.append(beside(root, deployment["file"] if isinstance(deployment, dict) else str(deployment)))
+    files = deployment["file"] if isinstance(deployment, dict) else deployment or []
+    paths += [beside(root, file) for file in (files if isinstance(files, list) else [str(files)])]
     # The gate itself asks for what a matrix that is not yet whole turns out to need.
     with suppress(UserError):
         paths += [path for cell in plan([str(paths[0])]) for path in all_inputs(cell)]
@@ -95,19 +117,26 @@ def scaffold(
 ) -> Iterator[tuple[Path, bool]]:
     """Writes the files that are missing, and gives each file with whether it is new.
 
-    The matrix has these keys, or else those of the engine's starter.
+    The matrix has these keys. With no deployment among them, they take the place of those in the engine's starter.
     """
-    lines = (
-        yaml.safe_dump({key: value}, default_flow_style=None if isinstance(value, list | dict) else False)
-        for key, value in (keys or {}).items()
-    )
-    starter = _DEPLOYED + "".join(lines) if keys else _starter(engine)
-    examples = "".join(line for key, line in _EXAMPLES.items() if keys and key not in keys)
+    keys = keys or {}
+    lines = {
+        key: yaml.safe_dump(
+            {key: value}, default_flow_style=None if isinstance(value, list | dict) else False, width=999
+        )
+        for key, value in keys.items()
+    }
+    if "deployment" in keys:
+        starter = _DEPLOYED + "".join(lines.values())
+        examples = "".join(line for key, line in _EXAMPLES.items() if key not in keys)
+    else:
+        own = _starter(engine).splitlines(keepends=True)
+        starter, examples = "".join(lines.get(line.partition(":")[0], line) for line in own), ""
     yield from _write(
         folder, {"hotfire.yaml": _HEAD + starter + _TAIL + examples, "hotfire.schema.json": schema_text()}
     )
     if workflows:
-        yield from _write(folder, _github_files(folder, (keys or {}).get("deployment")))
+        yield from _write(folder, _github_files(folder, keys.get("deployment")))
 
 
 def _write(folder: Path, files: Mapping[str, str]) -> Iterator[tuple[Path, bool]]:

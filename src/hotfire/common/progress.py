@@ -19,6 +19,7 @@ class Activity(StrEnum):
     PULL = "pulling"
     RETRY = "retrying"
     INSTALL = "installing"
+    BUILD = "building"
     DOWNLOAD = "downloading"
     LEASE = "waiting for"
     START = "starting"

@@ -1,5 +1,5 @@
-"""The user's own description of their server: a compose file, a `docker run` line or a Kubernetes workload.
+"""The user's own description of their server, in whatever form they deploy it.
 
-Each reader gives `Container`s. `read` picks the engine's among them, and `engine` works out what it runs.
-No shell runs any of it.
+Each reader gives `Container`s. `read` picks the engine's among them, and `server` works out how to start it.
+Nothing of the user's is run here.
 """

@@ -16,9 +16,9 @@ USUAL_SHM_BYTES = 64 << 20
 
 
 class Need(Struct, frozen=True):
-    """Something that the file refers to and does not hold. `name` is a variable, or a path in the container."""
+    """Something that the file refers to and does not hold. `name` is a variable, a flag or a path in the container."""
 
-    kind: Literal["variable", "tag", "env", "optional_env", "env_file", "volume", "cache"]
+    kind: Literal["variable", "tag", "model", "flag", "env", "optional_env", "env_file", "volume", "cache"]
     name: str
     text: str
 
@@ -53,14 +53,33 @@ class Mount(NamedTuple):
         return cls(source, target.rstrip("/") or "/", "ro" in ",".join(modes).split(","))
 
 
+class Build(Struct, frozen=True):
+    """How an image is built from a Dockerfile."""
+
+    context: str
+    dockerfile: str
+    args: dict[str, str] = {}
+    target: str | None = None
+    # Of the FROM that the cell's image takes the place of.
+    base_lines: tuple[int, int] = (1, 1)
+    # What a version replaces: the tag of that image, a build argument, or a package that is installed on top.
+    version_from: Literal["base", "argument", "pip"] | None = None
+    version_name: str | None = None
+    # What it copies from the context.
+    inputs: tuple[str, ...] = ()
+
+
 @dataclass
 class Container:
+    """Or a process, where there is no container."""
+
     name: str
     place: Place
     image: str | None = None
     entrypoint: list[str] | None = None
     command: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    env_of_the_matrix: dict[str, str] = field(default_factory=dict)
     # By name, the variables that it takes from an env file, a Secret or the shell, and those that its image does.
     outside: dict[str, Outside] = field(default_factory=dict)
     outside_in_image: dict[str, Outside] = field(default_factory=dict)
@@ -72,8 +91,25 @@ class Container:
     slice_bytes: int | None = None
     # What it asks for that is a GPU or the like, and not NVIDIA's.
     other_accelerator: str | None = None
-    # Its image is built from a Dockerfile.
-    is_built: bool = False
+    # With one, `image` is the base, and what follows is what the Dockerfile adds to it.
+    build: Build | None = None
+    build_steps: list[str] = field(default_factory=list)
+    image_env: dict[str, str] = field(default_factory=dict)
+    image_files: list[Mount] = field(default_factory=list)
+    image_workdir: str = "/"
+    # Why its Dockerfile cannot be used.
+    unbuildable: str | None = None
+    is_process: bool = False
+    # The engine's version, where no tag gives it.
+    release: str | None = None
+    # Those by which Docker knows production's container.
+    labels: dict[str, str] = field(default_factory=dict)
+    # It starts only on request, or runs once.
+    is_off: bool = False
+    # What it runs, as far as its scripts show.
+    commands_inside: list[list[str]] = field(default_factory=list)
+    # What is run beside it, by the same script or by other containers.
+    commands_nearby: list[list[str]] = field(default_factory=list)
     memory_bytes: int | None = None
     # None is as much as the host has.
     shm_bytes: int | None = USUAL_SHM_BYTES
@@ -85,10 +121,22 @@ class Container:
     mounts: list[Mount] = field(default_factory=list)
     # Where it listens, inside.
     port: int | None = None
+    probed_port: int | None = None
     left_out: list[str] = field(default_factory=list)
     needs: list[Need] = field(default_factory=list)
     # Why it cannot be read without guessing. That only matters if it is the engine's.
     refusal: str | None = None
+
+    @property
+    def words(self) -> list[str]:
+        return [*(self.entrypoint or ()), *self.command]
+
+    @property
+    def whole_env(self) -> dict[str, str]:
+        return self.image_env | self.env | self.env_of_the_matrix
+
+    def may_need(self, text: str) -> None:
+        self.needs.append(Need("optional_env", "", text))
 
     def pass_on(self, name: str, value: str | None) -> None:
         """Sets a variable, or notes that the file names it without a value and this host has none."""

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from hotfire.common.files import beside
-from hotfire.common.units import parse_size
-from hotfire.deployment.container import ALL_GPUS, Container, Mount
+from hotfire.common.units import GIB, parse_size
+from hotfire.deployment.container import ALL_GPUS, Container, Mount, Need
+from hotfire.deployment.gaps import GAP, has_gap, how_to_fill
 
 _OTHER_ACCELERATORS = re.compile(
     r"^/dev/(kfd|dri|accel|neuron|davinci|apex|hl\d)|^(amd|habana|rocm|ascend)\b"
@@ -17,6 +18,20 @@ _OTHER_ACCELERATORS = re.compile(
 def docker_size(text: str) -> int:
     """In Docker every unit is binary, and none means bytes."""
     return parse_size(re.sub(r"(?i)(?<=[kmgt])b$", "", text.strip()) + "b" * text.strip().isdecimal())
+
+
+def set_limit(container: Container, option: str, value: str) -> None:
+    """`option` is that of `docker run`."""
+    if gap := GAP.search(value):
+        container.needs.append(Need("variable", gap[2], how_to_fill(gap)))
+    elif option == "memory":
+        container.memory_bytes = docker_size(value)
+    elif option == "shm-size":
+        container.shm_bytes = docker_size(value)
+    elif option == "ulimit":
+        container.ulimits[value.partition("=")[0]] = value.partition("=")[2]
+    else:
+        setattr(container, option, value)
 
 
 def count_gpus(text: str) -> int:
@@ -70,8 +85,9 @@ def add_volume(container: Container, text: str, folder: Path) -> None:
 
 
 def add_mount(container: Container, source: str, target: str, folder: Path, *, read_only: bool) -> None:
-    if not source:
-        container.lacks_volume(target, "a volume with no source")
+    if not source or has_gap(source + target):
+        gap = GAP.search(source + target)
+        container.lacks_volume(target, f"${gap[2].lstrip('$')}" if gap else "a volume with no source")
         return
     is_path = "/" in source or source.startswith((".", "~"))
     container.mounts.append(Mount(str(beside(folder, source)) if is_path else source, target.rstrip("/"), read_only))
@@ -80,3 +96,13 @@ def add_mount(container: Container, source: str, target: str, folder: Path, *, r
 def note_port(container: Container, published: str) -> None:
     if container.port is None and (inner := re.search(r"(?:^|:)(\d{1,5})(/tcp)?$", published)):
         container.port = int(inner[1])
+
+
+def note_probe(container: Container, command: str) -> None:
+    if asked := re.search(r"(?:localhost|127\.0\.0\.1|0\.0\.0\.0)[:/](\d{2,5})\b", command):
+        container.probed_port = container.probed_port or int(asked[1])
+
+
+def note_mig_profile(container: Container, name: str) -> None:
+    if profile := re.search(r"(?<![a-z\d])\dg\.(\d{1,4})gb\b", name):
+        container.slice, container.slice_bytes = f"the MIG profile {profile[0]}", int(profile[1]) * GIB

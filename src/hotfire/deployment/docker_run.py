@@ -1,31 +1,30 @@
-"""A file that holds a `docker run` line."""
+"""A `docker run` line, and the `docker build` before it."""
 
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hotfire.common.command_line import is_flag
-from hotfire.common.errors import UserError
+from hotfire.common.command_line import CommandLine, flags_in, is_flag
 from hotfire.common.files import beside
-from hotfire.common.typed_yaml.nodes import Place
-from hotfire.deployment.container import ALL_GPUS, Container, Need, Outside, is_hub_token
+from hotfire.deployment.container import ALL_GPUS, Build, Container, Need, Outside
 from hotfire.deployment.docker_options import (
     add_device,
     add_mount,
     add_tmpfs,
     add_volume,
     count_gpus,
-    docker_size,
     note_accelerator,
     note_port,
+    note_probe,
     note_slice,
+    set_limit,
 )
-from hotfire.deployment.shell import Script, ScriptCommand, commands_in
+from hotfire.deployment.gaps import GAP, has_gap, how_to_fill
+from hotfire.deployment.shell.dry_run import ScriptCommand
+from hotfire.deployment.shell.wrappers import program_of
 from hotfire.deployment.tree import Tree
-from hotfire.deployment.variables import Variables, of_the_shell
 
-RUN_LINE = re.compile(r"(?m)^[^#:\n]*\b(docker|podman|nerdctl)\s+(container\s+)?run\s")
 _SHORT = {"d": "detach", "i": "interactive", "t": "tty", "P": "publish-all", "q": "quiet"}
 _SHORT |= {"e": "env", "v": "volume", "p": "publish", "m": "memory", "u": "user", "w": "workdir"}
 # Of docker, podman and nerdctl. Every other option takes a value, unless another option follows it.
@@ -37,41 +36,51 @@ _SWITCHES = {
 }
 
 
-def read_docker_run(text: str, path: Path, tree: Tree) -> list[Container]:
-    source = tree.name_of(path)
-    variables = Variables({"PWD": str(path.parent)}, of_the_shell())
-    containers, others = [], []
-    try:
-        # As pasted from a terminal or from Markdown.
-        for line in commands_in(re.sub(r"(?m)^[ \t]*(\$ |```\w*$)", "", text), variables):
-            program, *words = _without_sudo(line.words)
-            words = words[words[:1] == ["container"] :]
-            if program not in ("docker", "podman", "nerdctl", "echo", "mkdir"):
-                raise Script(f"{program}, on line {line.number}")
-            if words[:1] == ["run"]:
-                containers.append(_Run(Place(source, line.number), line, path.parent, tree).read(words[1:], variables))
-            else:
-                others.append(f"the command on line {line.number}")
-    except Script as script:
-        fix = "put the docker run line in a file of its own, with its values written out"
-        raise UserError(f"{source}: is a shell script ({script}), and no shell reads it; {fix}") from None
-    except ValueError as error:
-        raise UserError(f"{source}: {error}") from None
-    for container in containers:
-        container.left_out += others
-    return containers
+def after_docker(words: list[str], *actions: str) -> list[str] | None:
+    """The words that follow `docker ACTION`, if that is what they begin with."""
+    rest = [word for word in words[1:3] if word not in ("container", "image", "buildx")] + words[3:]
+    is_docker = program_of(words) in ("docker", "podman", "nerdctl")
+    return rest[1:] if is_docker and rest and rest[0] in actions else None
 
 
-def _without_sudo(words: list[str]) -> list[str]:
-    while words[1:] and re.fullmatch(r"sudo|-E", words[0]):
-        words = words[1:]
-    return words
+def read_docker_run(line: ScriptCommand, tree: Tree) -> Container:
+    return _Run(line, tree).read(after_docker(line.words, "run", "create") or [])
+
+
+def read_docker_build(line: ScriptCommand) -> tuple[str, Build] | None:
+    """The image's name, and how it is built."""
+    if (words := after_docker(line.words, "build")) is None:
+        return None
+    flags = CommandLine(words)
+    is_switch = re.compile(r"(?!-)|.*=|--(no-cache|pull|load|push|rm|quiet)$|-q$").match
+    places = (word for before, word in zip(["", *words], words, strict=False) if word[:1] != "-" and is_switch(before))
+    context = beside(line.folder, next(places, "."))
+    named = flags.get(["-f", "--file"])
+    given = (flag.value.partition("=") for flag in flags_in(words) if flag.name == "--build-arg")
+    args = {name: value for name, equals, value in given if equals}
+    dockerfile = beside(line.folder, named) if named else context / "Dockerfile"
+    return flags.get(["-t", "--tag"]) or "", Build(str(context), str(dockerfile), args, flags.get(["--target"]))
+
+
+def read_docker_exec(words: list[str]) -> tuple[str, list[str]] | None:
+    """The container's name, and what is run in it."""
+    rest = after_docker(words, "exec") or []
+    list(_options(rest))
+    return (rest[0], rest[1:]) if rest else None
+
+
+def _stands_for_options(words: list[str]) -> bool:
+    gap = GAP.fullmatch(words[0])
+    return bool(gap and words[1:] and not re.search(r"(?i)image|img|tag|container|^\$", gap[2]))
 
 
 def _options(words: list[str]) -> Iterator[tuple[str, str]]:
     """Takes the options off the start of `words`, each by its long name."""
-    while words and words[0].startswith("-"):
+    while words and (words[0].startswith("-") or _stands_for_options(words)):
         word = words.pop(0)
+        if has_gap(word[:1] + word[-1:]):
+            yield "", word
+            continue
         if word.startswith("--"):
             name, equals, value = word[2:].partition("=")
             is_switch = name in _SWITCHES or not words or is_flag(words[0])
@@ -85,41 +94,38 @@ def _options(words: list[str]) -> Iterator[tuple[str, str]]:
 
 
 class _Run:
-    def __init__(self, place: Place, line: ScriptCommand, folder: Path, tree: Tree) -> None:
-        self._container = Container("", place)
+    def __init__(self, line: ScriptCommand, tree: Tree) -> None:
+        self._container = Container("", line.place)
         self._exported = line.exported
         self._host_env = os.environ | line.exported
-        self._folder = folder
+        self._folder = Path(line.folder)
         self._tree = tree
         self._from_files: dict[str, str] = {}
 
-    def read(self, words: list[str], variables: Variables) -> Container:
+    def read(self, words: list[str]) -> Container:
         container = self._container
         for name, value in _options(words):
             try:
                 self._take(name, value)
             except ValueError as error:
-                raise UserError(f"{container.place}: --{name}: {error}") from None
+                container.refusal = container.refusal or f"{container.place}: --{name}: {error}"
         if not words:
-            raise UserError(f"{container.place}: docker run names no image; is a \\ missing, or a variable not set?")
-        container.image, *container.command = words
+            container.refusal = f"{container.place}: docker run names no image; is a \\ missing, or a variable not set?"
+        container.image, *container.command = words or [""]
         container.name = container.name or container.image
         container.env = self._from_files | container.env
-        used = variables.take_used()
-        container.outside |= used
-        container.outside_in_image = {name: each for name, each in used.items() if each.value in container.image}
-        container.needs += [
-            Need("optional_env", need.name, need.text) if is_hub_token(need.name) else need
-            for need in variables.take_needs()
-        ]
         return container
 
     def _take(self, name: str, value: str) -> None:
         container = self._container
         key, equals, rest = value.partition("=")
         match name:
-            case "name" | "ipc" | "cpus" | "user" | "workdir":
-                setattr(container, name, value)
+            case "" if gap := GAP.search(value):
+                container.needs.append(Need("variable", gap[2], how_to_fill(gap)))
+            case "name":
+                container.name = value
+            case "ipc" | "cpus" | "user" | "workdir" | "memory" | "shm-size" | "ulimit":
+                set_limit(container, name, value)
             case "entrypoint":
                 container.entrypoint = [value] if value else []
             case "env":
@@ -138,12 +144,6 @@ class _Run:
                 add_volume(container, value, self._folder)
             case "mount":
                 self._mount(dict(part.partition("=")[::2] for part in value.split(",")))
-            case "memory":
-                container.memory_bytes = docker_size(value)
-            case "shm-size":
-                container.shm_bytes = docker_size(value)
-            case "ulimit":
-                container.ulimits[key] = rest
             case "gpus":
                 container.gpus = _gpus(value.strip("\"'"))
                 note_slice(container, value)
@@ -153,6 +153,7 @@ class _Run:
                 add_device(container, value)
             case _:
                 note_port(container, value if name == "publish" else "")
+                note_probe(container, value if name == "health-cmd" else "")
                 note_accelerator(container, value if name == "runtime" else "")
                 container.left_out.append(f"--{name}" if name[1:] else f"-{name}")
 
@@ -178,6 +179,8 @@ class _Run:
 
 
 def _gpus(request: str) -> int:
+    if has_gap(request):
+        return ALL_GPUS
     if devices := re.search(r"device=((?:[^,=]+(?:,|$))+)", request):
         return ALL_GPUS if devices[1] == "all" else len(devices[1].strip(",").split(","))
     count = re.search(r"(?:^|count=)([^,=]+)(,|$)", request)

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -12,11 +13,13 @@ from hotfire.common.command_line import CommandLine
 from hotfire.common.typed_yaml.read import read_table
 from hotfire.deployment.container import ALL_GPUS, Container
 from hotfire.deployment.docker_options import note_slice
-from hotfire.deployment.shell import Script, commands_in
+from hotfire.deployment.gaps import has_gap
 from hotfire.deployment.unsupported import SEVERAL_NODES
-from hotfire.deployment.variables import Variables, of_the_shell
 
-_SHELL = re.compile(r"(.*/)?(ba|da|z|a)?sh")
+_MOVING_TAG = re.compile(
+    r"(latest|nightly|main|master|dev|edge|stable|server|full|light|rocm|cuda|cpu|gpu)(-[a-z]{2,}[\d.]*|_64)*|cu\d+-nightly"
+)
+_ONLY_ASKS = {"--help", "-h", "--version", "--list-devices"}
 _VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
 
 
@@ -29,6 +32,7 @@ class Habits(Struct, frozen=True):
     model: tuple[str, ...] = ()
     hub_model: tuple[str, ...] = ()
     own_download: tuple[str, ...] = ()
+    lists_models: tuple[str, ...] = ()
     parallel: tuple[tuple[str, ...], ...] = ()
     parallel_default: int | None = None
     shares_ranks: str = ""
@@ -36,6 +40,17 @@ class Habits(Struct, frozen=True):
     refuses_repeated_flags: bool = False
     needs_gpu: bool = False
     gpu_layers: tuple[str, ...] = ()
+    pip: str = ""
+    conda: str = ""
+    official: str = ""
+    pools: str = ""
+    own_files: tuple[str, ...] = ()
+
+
+class Launch(NamedTuple):
+    engine: str
+    # How many of the command's words start it.
+    length: int
 
 
 @functools.cache
@@ -52,11 +67,48 @@ def split_image(image: str) -> tuple[str, str]:
     return repository, tag or digest.replace(":", "-")[:19] or "latest"
 
 
+def is_floating(image: str) -> bool:
+    """Whether its tag moves from release to release."""
+    return "@" not in image and bool(_MOVING_TAG.fullmatch(split_image(image)[1]))
+
+
+def engine_of_image(image: str) -> str | None:
+    repository = split_image(image)[0].lower()
+    return next((name for name, habits in known_engines().items() if re.search(habits.image, repository)), None)
+
+
+def installed_by(commands: Sequence[str]) -> tuple[str | None, str | None]:
+    """The engine's package that these commands install with pip, and its release if they pin one."""
+    packages = "|".join(habits.pip.partition("[")[0] for habits in known_engines().values() if habits.pip)
+    wanted = re.compile(rf"""[\s"']((?:{packages})(?:\[[\w,-]+])?)(?: ?== ?([\w.]+)|(?=[\s"'<>~]|$))""")
+    installs = re.findall(r"\b(?:pip3? install|uv add)\b[^&;|\n]*", "\n".join(commands))
+    # With extras alone, pip leaves the engine of the image as it is.
+    found = [each for line in installs for each in wanted.finditer(line) if each[2] or "[" not in each[1]]
+    found = found or [each for line in installs for each in wanted.finditer(line)]
+    return (found[-1][1], found[-1][2]) if found else (None, None)
+
+
+def launch_in(words: Sequence[str], *, anywhere: bool = False) -> Launch | None:
+    """The engine that this command starts. Unless `anywhere`, the engine has to be its program."""
+    if _ONLY_ASKS & set(words):
+        return None
+    for name, habits in known_engines().items():
+        if length := split_launcher(words[: None if anywhere else 6], habits):
+            launcher = " ".join([Path(words[0]).name, *words[1:length]])
+            if anywhere or re.fullmatch(rf"(\S+ (-\w )*(?=-m ))?({habits.launcher})( serve)?", launcher):
+                return Launch(name, length)
+    # Its name until mid-2024.
+    is_llama_cpp = Path("".join(words[:1])).name == "server" and any(word.endswith(".gguf") for word in words)
+    return Launch("llama.cpp", 1) if is_llama_cpp else None
+
+
 def recognise(container: Container) -> tuple[int, str]:
     """How surely the container runs a known engine, from 0 for not at all, and which."""
-    line = " ".join([*(container.entrypoint or ()), *container.command])
+    if launch := next(filter(None, map(launch_in, container.commands_inside)), None):
+        return 3, launch.engine
+    line = " ".join(container.words)
     texts = {
-        "signs": f"{line.replace('_', '-')} {' '.join(container.env)}",
+        "signs": f"{line.replace('_', '-')} {' '.join(container.image_env | container.env)}",
         "image": split_image(container.image or "")[0].lower(),
         "launcher": line,
     }
@@ -66,25 +118,8 @@ def recognise(container: Container) -> tuple[int, str]:
         for name, habits in known_engines().items()
         if getattr(habits, key) and re.search(getattr(habits, key), text)
     ]
-    return max(matches, default=(0, "openai"))
-
-
-def unwrap_shell(container: Container) -> None:
-    """Puts the one command of a `sh -c` in its place. Raises `Script` if there is more to it."""
-    words = [*(container.entrypoint or ()), *container.command]
-    at = next((at for at, word in enumerate(words[1:-1], 1) if re.fullmatch(r"-[a-z]*c[a-z]*", word)), None)
-    if at is None or not any(map(_SHELL.fullmatch, words[:2])):
-        return
-    variables = Variables({"HOME": "/root", **container.env}, of_the_shell())
-    script = words[at + 1 + (words[at + 1] == "--") :][0]
-    lines = [line for line in commands_in(script, variables) if line.words[0] != "echo"]
-    if len(lines) != 1:
-        raise Script(f"it runs {', '.join(line.words[0] for line in lines) or 'nothing'}")
-    container.entrypoint = None if container.entrypoint is None else []
-    container.command = lines[0].words
-    container.env |= lines[0].exported
-    container.needs += variables.take_needs()
-    container.outside = variables.take_used() | container.outside
+    package = (installed_by(container.build_steps)[0] or "").partition("[")[0]
+    return max(matches, default=(1, package) if package else (0, "openai"))
 
 
 def split_launcher(words: Sequence[str], habits: Habits) -> int | None:
@@ -92,10 +127,10 @@ def split_launcher(words: Sequence[str], habits: Habits) -> int | None:
     return next(
         (
             n
-            for n in range(1, len(words) + 1)
+            for n in range(1, min(len(words), 40) + 1)
             if habits.launcher
             and re.search(f"({habits.launcher})$", " ".join(words[:n]))
-            and words[n : n + 1] != ["serve"]
+            and list(words[n : n + 1]) != ["serve"]
         ),
         None,
     )
@@ -112,7 +147,8 @@ def _needs_a_gpu(container: Container, habits: Habits, flags: CommandLine) -> bo
         or flags.get(["--device", "VLLM_TARGET_DEVICE"]) == "cpu"
         or any(name.startswith(("VLLM_CPU_", "SGLANG_USE_CPU")) for name in flags.env)
     )
-    return not is_on_the_cpu and (habits.needs_gpu or "cuda" in image)
+    is_for_gpus = habits.needs_gpu or "cuda" in image or any(name.startswith("CUDA_") for name in flags.env)
+    return not is_on_the_cpu and is_for_gpus
 
 
 def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Mapping[str, str]) -> int:
@@ -122,7 +158,7 @@ def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Ma
         # Where nvidia is Docker's default runtime, a container gets the GPUs without asking.
         given = ALL_GPUS
     for name in reversed(_VISIBLE_GPUS):
-        if (visible := flags.env.pop(name, None)) is not None:
+        if (visible := flags.env.pop(name, None)) is not None and not has_gap(visible):
             note_slice(container, visible)
             container.left_out.append(f"{name}, since hotfire chooses the GPUs")
             count = ALL_GPUS if visible == "all" else len(re.findall(r"[^,]+", re.sub("none|void|-1", "", visible)))

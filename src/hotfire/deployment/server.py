@@ -1,6 +1,5 @@
 """What hotfire takes over from the engine's container, and what gives way to its own choices."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,22 +9,25 @@ from msgspec.structs import replace
 
 from hotfire.common.command_line import CommandLine
 from hotfire.common.errors import UserError
+from hotfire.deployment.as_is import OwnStart, address_names, own_start, starts_its_own_way, unwrap_one_command
 from hotfire.deployment.config_file import on_the_host, read_config
-from hotfire.deployment.container import USUAL_SHM_BYTES, Container, Mount, Need, is_hub_token
-from hotfire.deployment.engine import Habits, gpus_of, known_engines, recognise, split_launcher, unwrap_shell
-from hotfire.deployment.read import find_engine
+from hotfire.deployment.container import USUAL_SHM_BYTES, Container, Need
+from hotfire.deployment.engine import Habits, gpus_of, known_engines, launch_in, recognise, split_launcher
+from hotfire.deployment.gaps import GAP, how_to_fill
+from hotfire.deployment.inside import look_inside
+from hotfire.deployment.mounts import HUB_VARIABLES, sort_mounts
+from hotfire.deployment.needs import close_gap_in_image, close_gaps_in_env, close_gaps_in_flags
+from hotfire.deployment.ollama_models import find_model
+from hotfire.deployment.read import DeploymentKey, find_engine
 from hotfire.deployment.shared_services import joining_settings, leave_production
-from hotfire.deployment.shell import Script
 from hotfire.deployment.tree import Tree
 from hotfire.deployment.unsupported import why_unsupported
 from hotfire.engines.catalog import load_profile
 from hotfire.engines.profile import Profile
 
-_PRIVILEGED = re.compile(r"/(dev|proc|sys|run|var/run|etc|boot)?|/(dev|proc|sys|run|var/run)/.*|.*\.sock")
-_HUB_CACHE = re.compile(r".*/\.cache(/huggingface(/hub)?|/llama\.cpp)?")
 _NO_VALUE_FOLLOWS = re.compile(r"=|^--(trust|enable|disable|enforce|no)[-_]")
 _OFFLINE = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "LLAMA_OFFLINE", "LLAMA_ARG_OFFLINE")
-HUB_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE")
+_HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.gguf)")
 
 
 @dataclass(frozen=True)
@@ -43,51 +45,58 @@ class Server:
     gpus: int
     # It runs offline, so it keeps its own cache of the hub, and the weights in it.
     is_offline: bool = False
+    # With one, `launcher` is None and `args` are only those that hotfire adds.
+    own_start: OwnStart | None = None
 
 
-def read_server(path: Path, service: str | None, engine: str | None, tree: Tree) -> Server:
-    """`engine` is the matrix's, for an image that does not show what it runs."""
-    container = find_engine(path, service, tree)
+def read_server(
+    key: DeploymentKey, folder: Path, engine: str | None, tree: Tree, env: Mapping[str, str] = {}
+) -> Server:
+    """`engine` is the matrix's, for an image that does not show what it runs. So is `env`, which a script may read."""
+    container, others = find_engine(key, folder, tree)
+    container.env_of_the_matrix = dict(env)
     if not (engine or recognise(container)[0] or not container.image):
-        text = "its engine, which hotfire does not recognise and takes for any OpenAI-compatible server: set engine"
-        container.needs.append(Need("optional_env", "", text))
-    engine = engine or (recognise(container)[1] if container.image else "vllm")
+        container.may_need(
+            "its engine, which hotfire does not recognise and takes for any OpenAI-compatible server: set engine"
+        )
+    engine = engine or (recognise(container)[1] if container.image or container.is_process else "vllm")
     try:
-        return _Takeover(container, engine, tree).server()
-    except Script as script:
-        fix = "write image, command and args in the matrix, and any packages that it installs under pip"
-        raise UserError(f"{container.place}: {container.name} starts a shell script ({script}); {fix}") from None
+        return _Takeover(container, others, engine, tree).server()
     except ValueError as error:
         raise UserError(f"{container.place}: {error}") from None
 
 
 class _Takeover:
-    def __init__(self, container: Container, engine: str, tree: Tree) -> None:
-        unwrap_shell(container)
+    def __init__(self, container: Container, others: Sequence[Container], engine: str, tree: Tree) -> None:
         self._container = container
+        self._others = others
         self._profile = load_profile(engine) if engine in known_engines() else Profile(engine)
         self._habits = known_engines().get(engine, Habits())
         self._tree = tree
-        words = [*(container.entrypoint or ()), *container.command]
-        length = split_launcher(words, self._habits)
+        self._own: OwnStart | None = None
+        self._launcher: list[str] = []
+        close_gap_in_image(container)
+        if container.image:
+            inside = look_inside(container, tree)
+            container.files += inside.files
+            if not unwrap_one_command(container, inside) and starts_its_own_way(container, self._habits):
+                self._own = own_start(container, inside, self._profile, self._habits, tree)
+        self._flags = self._own.flags if self._own else self._take_apart()
+
+    def _take_apart(self) -> CommandLine:
+        container, words = self._container, self._container.words
+        launch = launch_in(words)
+        length = launch.length if launch else split_launcher(words, self._habits)
         if length is None:
             flags = (at for at, word in enumerate(words) if word.startswith("-") and not self._starts(words[: at + 1]))
             length = next(flags, len(words))
-            if script := next(filter(self._is_a_script, words[:length]), None):
-                raise Script(script)
             # Of those words, the last may be the model.
             length -= bool(length and self._habits.positional and words[length - 1] != "serve")
         self._launcher = words[:length]
-        self._flags = CommandLine(words[length:], container.env)
+        taken_apart = CommandLine(words[length:], container.env)
         # What is taken out of the one is gone from the other.
-        container.env = self._flags.env
-
-    def _is_a_script(self, word: str) -> bool:
-        """Whether the word names a shell script, or a mounted program that is started in place of the engine."""
-        container = self._container
-        path = on_the_host(word, container.mounts)
-        is_the_program = [word] == (container.entrypoint or [])[:1]
-        return word.endswith(".sh") or bool(path and is_the_program and self._habits.launcher)
+        container.env = taken_apart.env
+        return taken_apart
 
     def _starts(self, words: list[str]) -> bool:
         """Whether the flag that ends these words is a part of how the program is chosen."""
@@ -95,26 +104,97 @@ class _Takeover:
         return bool(is_pythons) or (not words[1:] and words[0] in self._habits.chooses_program)
 
     def server(self) -> Server:
-        container, flags = self._container, self._flags
-        path = on_the_host(flags.get(self._profile.config_flags) or "", container.mounts)
-        config = read_config(path, self._tree) if path else {}
+        container, flags, own = self._container, self._flags, self._own
+        config = self._read_config()
         if why := why_unsupported(container, config):
             raise ValueError(why)
-        if path and (joining := joining_settings(config)):
-            fix = "mount a copy without that in its place, under docker.volumes"
-            target = str(flags.get(self._profile.config_flags))
-            container.needs.append(
-                Need("volume", target, f"a {path.name} without {joining[0]}, which joins production: {fix}")
-            )
         self._give_way()
         # A commit names the weights, wherever they come from.
         is_pinned = re.fullmatch(r"[0-9a-f]{40}", flags.get(["--revision", "REVISION"]) or "")
-        is_offline = bool(container.image) and runs_offline(flags.words, flags.env) and not is_pinned
-        model, is_inner = self._name_own_model(config) if is_offline else self._take_model(config)
-        gpus = gpus_of(container, self._habits, flags, config)
-        self._sort_mounts(
-            [*flags.words, *([model] if model and is_inner else [])], keeps_caches=is_offline and is_inner
+        has_own_cache = bool(container.image) or not flags.env.keys().isdisjoint(HUB_VARIABLES)
+        is_offline = has_own_cache and runs_offline(flags.words, container.image_env | flags.env) and not is_pinned
+        model, is_inner = self._model(config, is_offline=is_offline)
+        gpus = self._gpus(config)
+        named = [*flags.words, *(own.words if own else ()), *([model] if model and is_inner else [])]
+        keeps_caches = is_inner and (is_offline or self._profile.weights == "ollama")
+        sort_mounts(container, self._habits, self._tree, named, keeps_caches=keeps_caches)
+        self._close_gaps()
+        self._settle_container()
+        has_words = container.image and (self._launcher or container.entrypoint is not None or "{model}" in flags.words)
+        return Server(
+            container,
+            self._profile.name,
+            self._habits,
+            self._launcher if (has_words and not own) or container.is_process else None,
+            own.added if own else flags.words,
+            model,
+            is_inner,
+            gpus,
+            is_offline and is_inner,
+            own,
         )
+
+    def _read_config(self) -> dict[str, str]:
+        container, name = self._container, self._flags.get(self._profile.config_flags) or ""
+        inner = str(Path(container.workdir or container.image_workdir, name))
+        path = Path(name) if container.is_process else on_the_host(inner, [*container.mounts, *container.image_files])
+        if not (name and path):
+            return {}
+        config = read_config(path, self._tree)
+        if joining := joining_settings(config):
+            fix = "mount a copy without that in its place, under docker.volumes"
+            text = f"a {path.name} without {joining[0]}, which joins production: {fix}"
+            container.needs.append(Need("volume", name, text))
+        return config
+
+    def _give_way(self) -> None:
+        """Takes out the address, which is hotfire's to choose, and all that would reach production."""
+        container, profile = self._container, self._profile
+        editable = CommandLine((), container.env) if self._own else self._flags
+        container.env = editable.env
+        address = [*address_names(profile, "{host}"), *address_names(profile, "{port}")]
+        container.left_out += [f"{name}, since hotfire chooses the address" for name in editable.remove(address)]
+        left = leave_production(editable)
+        container.left_out += [f"{name}, so that it joins nothing of production's" for name in left]
+        if container.is_process:
+            own_files = editable.remove([*self._habits.own_files, "HOME"])
+            container.left_out += [f"{name}, so that production's files stay as they are" for name in own_files]
+        seen = CommandLine(self._flags.words, self._flags.env)
+        # Which address a script gives its own process is no way out of the container.
+        joining = [
+            name for name in leave_production(seen) if name not in left and not re.search("HOST_IP|MASTER", name)
+        ]
+        if joining := [name for name in joining if name not in container.image_env]:
+            raise ValueError(
+                f"its script gives the engine {joining[0]}, with which a test engine would join production; "
+                "have the script take that from a variable, or write command in the matrix"
+            )
+
+    def _gpus(self, config: dict[str, str]) -> int:
+        container = self._container
+        if not self._own:
+            return gpus_of(container, self._habits, self._flags, config)
+        chosen = self._flags.env.get("CUDA_VISIBLE_DEVICES", "")
+        is_the_scripts = chosen != container.env.get("CUDA_VISIBLE_DEVICES", "")
+        for name in ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"):
+            container.env.pop(name, None)
+        # Where the script is out of sight, so are its parallel sizes.
+        is_seen = self._own.is_seen or container.gpus < 0
+        habits = self._habits if is_seen else replace(self._habits, parallel_default=None)
+        gpus = gpus_of(container, habits, self._flags, config)
+        # A script that picks the third GPU needs three.
+        return max([gpus, *(int(index) + 1 for index in re.findall(r"\b\d\d?\b", chosen) if is_the_scripts and gpus)])
+
+    def _close_gaps(self) -> None:
+        container = self._container
+        close_gaps_in_env(container, self._profile)
+        if not self._own:
+            close_gaps_in_flags(container, self._flags, self._profile)
+        for word in self._own.words if self._own else self._launcher[container.is_process :]:
+            container.needs += [Need("variable", gap[2], how_to_fill(gap)) for gap in GAP.finditer(word)]
+
+    def _settle_container(self) -> None:
+        container = self._container
         if container.entrypoint is not None:
             container.entrypoint = []
         if container.ipc not in (None, "host", "private", "shareable"):
@@ -122,54 +202,55 @@ class _Takeover:
             container.ipc = container.shm_bytes = None
         if container.ipc == "host" and container.shm_bytes == USUAL_SHM_BYTES:
             container.shm_bytes = None
-        has_words = container.image and (self._launcher or container.entrypoint is not None or "{model}" in flags.words)
-        launcher = self._launcher if has_words else None
-        return Server(
-            container,
-            self._profile.name,
-            self._habits,
-            launcher,
-            flags.words,
-            model,
-            is_inner,
-            gpus,
-            is_offline and is_inner,
-        )
 
-    def _give_way(self) -> None:
-        """Takes out the address, which is hotfire's to choose, and values that only stand in for a secret."""
-        container, profile = self._container, self._profile
-        own = [
-            name
-            for names, value in profile.flags.items()
-            if value in (("{host}",), ("{port}",))
-            for name in names.split()
-        ]
-        own += [name for name, value in profile.env.items() if "{host}" in value]
-        container.left_out += [f"{name}, since hotfire chooses the address" for name in self._flags.remove(own)]
-        container.left_out += [
-            f"{name}, so that it joins nothing of production's" for name in leave_production(self._flags)
-        ]
-        for name, value in list(container.env.items()):
-            if re.fullmatch(r"<[\w -]+>", value) or (is_hub_token(name) and not value):
-                del container.env[name]
-                if name in os.environ:
-                    container.take_from_outside({name: os.environ[name]}, None)
-                else:
-                    text = f"{name}, which the file does not hold: export it"
-                    container.needs.append(Need("optional_env" if is_hub_token(name) else "env", name, text))
+    def _model(self, config: dict[str, str], *, is_offline: bool) -> tuple[str | None, bool]:
+        """The model as a matrix would name it, and whether the engine has to find it."""
+        if self._profile.weights == "ollama":
+            return self._model_of_ollama()
+        flags, habits = self._flags, self._habits
+        if flags.get(habits.lists_models) and not flags.get([*habits.model, *habits.hub_model]):
+            return None, True
+        if self._own or is_offline:
+            model, is_inner = self._name_own_model(config, is_offline=is_offline)
+        else:
+            model, is_inner = self._take_model(config)
+        if model and (gap := GAP.search(model)):
+            if not self._own:
+                self._container.needs.append(Need("model", gap[2], f"{how_to_fill(gap)}; or list models"))
+            return (None, True) if self._own else (model, False)
+        return model, is_inner
 
-    def _name_own_model(self, config: dict[str, str]) -> tuple[str | None, bool]:
-        """As `_take_model`, for an engine that looks for a model of the hub only in its own cache."""
-        if hub_model := self._flags.get(self._habits.hub_model):
+    def _model_of_ollama(self) -> tuple[str | None, bool]:
+        container = self._container
+        if (model := find_model(container, self._others, self._tree)) is None:
+            return None, False
+        if model.is_made_inside:
+            store = container.image_env.get("OLLAMA_MODELS", f"{self._habits.caches[0]}/models")
+            container.env.setdefault("OLLAMA_MODELS", store)
+        return model
+
+    def _name_own_model(self, config: dict[str, str], *, is_offline: bool) -> tuple[str | None, bool]:
+        """As `_take_model`, for an engine that looks only in its own cache, or whose command stays as it is."""
+        flags, habits = self._flags, self._habits
+        if hub_model := flags.get(habits.hub_model):
             return hub_model, True
-        model, is_inner = self._take_model(config)
-        return model, is_inner or bool(model and not model.startswith("/"))
+        if not self._own:
+            model, is_inner = self._take_model(config)
+            return model, is_inner or bool(model and not model.startswith("/"))
+        at = _positional(flags.words) if habits.positional else None
+        model = flags.get(habits.model) or (None if at is None else flags.words[at])
+        model = model or next((config[name] for name in habits.model if name in config), None)
+        # hotfire downloads a model of the hub beforehand, so that no GPU waits for that.
+        return model, is_offline or self._profile.weights != "snapshot" or not _HUB_ID.fullmatch(model or "")
 
     def _take_model(self, config: dict[str, str]) -> tuple[str | None, bool]:
-        """The model as a matrix would name it, and whether the engine has to find it. `{model}` takes its place."""
+        """As `_model`, and `{model}` takes its place in the command."""
         flags, habits = self._flags, self._habits
         named = flags.get(habits.model)
+        if not named and (
+            built_in := CommandLine((), self._container.image_env).get([*habits.model, *habits.hub_model])
+        ):
+            return built_in, True
         if own := flags.get(habits.own_download):
             return named or own.partition("?")[0].rpartition("/")[2], True
         if hub_model := flags.get(habits.hub_model):
@@ -177,6 +258,7 @@ class _Takeover:
             return hub_model, False
         if named and not self._container.image:
             flags.remove(habits.model)
+            self._launcher += [habits.model[0], "{model}"] if habits.positional else []
         elif named:
             flags.replace(habits.model, "{model}")
         elif habits.positional and (at := _positional(flags.words)) is not None:
@@ -187,57 +269,15 @@ class _Takeover:
             return named, bool(named and named.startswith(("/", ".")))
         if not self._container.image:
             return named, False
-        if path := on_the_host(named, self._container.mounts):
+        inner = str(Path(self._container.workdir or self._container.image_workdir, named))
+        path = on_the_host(inner, self._container.mounts)
+        if path and (not _HUB_ID.fullmatch(named) or self._tree.has(path)):
             return str(path), False
-        return named, not re.fullmatch(r"\w[\w.-]*/[\w.-]+", named) or named.endswith(".gguf")
-
-    def _sort_mounts(self, words: list[str], *, keeps_caches: bool) -> None:
-        container, mounts = self._container, self._container.mounts
-        caches = [
-            *self._habits.caches,
-            *(container.env[name].rstrip("/") for name in HUB_VARIABLES if name in container.env),
-        ]
-        replaced = [] if keeps_caches else self._flags.remove(HUB_VARIABLES)
-        container.left_out += [f"{name}, since hotfire mounts its own cache" for name in replaced]
-
-        def is_cache(target: str) -> bool:
-            holds_one = any(Path(cache).is_relative_to(target) for cache in caches) and keeps_caches
-            return holds_one or target in caches or bool(_HUB_CACHE.fullmatch(target))
-
-        def is_idle_cache(target: str) -> bool:
-            return is_cache(target) and not keeps_caches and not mentions(words, target)
-
-        def why_not(mount: Mount) -> str | None:
-            if mount.target == "/dev/shm":
-                container.shm_bytes = None
-                return "since it gets shared memory of its own, as large as the host's"
-            if _PRIVILEGED.fullmatch(mount.source) and not mount.source.startswith("/dev/shm"):
-                return "which would give it the host"
-            if is_idle_cache(mount.target):
-                return "since hotfire mounts its own cache"
-            is_missing = "/" in mount.source and not self._tree.has(Path(mount.source))
-            is_used = mentions([*words, *container.env.values()], mount.target) or is_cache(mount.target)
-            return "whose source is not on this host" if is_missing and not is_used else None
-
-        reasons = {mount: why_not(mount) for mount in mounts}
-        container.mounts = [mount for mount in mounts if not reasons[mount]]
-        container.left_out += [f"the mount at {mount.target}, {why}" for mount, why in reasons.items() if why]
-        if keeps_caches:
-            container.needs = [
-                replace(need, kind="cache") if need.kind == "volume" and is_cache(need.name) else need
-                for need in container.needs
-            ]
-        for need in [need for need in container.needs if need.kind == "volume" and is_idle_cache(need.name)]:
-            container.needs.remove(need)
-            container.left_out.append(f"{need.text.partition(': ')[0]}, since hotfire mounts its own cache")
+        return named, not _HUB_ID.fullmatch(named)
 
 
 def runs_offline(words: Sequence[str], env: Mapping[str, str]) -> bool:
     return "--offline" in words or any(env.get(name, "").lower() in ("1", "true", "on", "yes") for name in _OFFLINE)
-
-
-def mentions(words: list[str], folder: str) -> bool:
-    return any(re.search(rf"(?<![\w./-]){re.escape(folder)}(?![\w.-])", word) for word in words)
 
 
 def _positional(words: list[str]) -> int | None:

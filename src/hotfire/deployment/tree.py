@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -15,7 +16,6 @@ from hotfire.common.files import cache_dir, fingerprint
 from hotfire.common.text import excerpt
 from hotfire.common.typed_yaml.read import read_bytes
 from hotfire.deployment.container import Mount
-from hotfire.deployment.variables import TOO_LARGE, Variables
 
 
 class Tree:
@@ -43,9 +43,19 @@ class Tree:
             raise UserError(f"{self.name_of(path)}:{line}: is not UTF-8; save it as UTF-8") from None
         return text.replace("\r\n", "\n").replace("\r", "\n")
 
-    def variables(self, path: Path, *, expand: bool) -> dict[str, str]:
-        """The values in a .env file. A name alone takes this host's value."""
-        filler, values = Variables(os.environ), {}
+    def is_shell_script(self, path: Path, *, is_named_as_one: bool) -> bool:
+        if not (self.has(path) and self.current(path).is_file()):
+            return False
+        try:
+            with self.current(path).open("rb") as file:
+                start = file.readline(200)
+        except OSError:
+            return False
+        return bool(re.match(rb"#!.*\b(ba|da|z|a)?sh\b", start) or (start and is_named_as_one))
+
+    def variables(self, path: Path) -> dict[str, str]:
+        """The values in an env file, with nothing filled in. A name alone takes this host's value."""
+        values = {}
         for line in dotenv.parser.parse_stream(io.StringIO(self.text(path))):
             value = os.environ.get(line.key) if line.key and line.value is None else line.value
             if line.key is None or value is None:
@@ -55,12 +65,7 @@ class Tree:
                 raise UserError(
                     f"{self.name_of(path)}:{line.original.line}: {line.key} has several lines; put it in quotes"
                 )
-            is_literal = line.value is None or line.original.string.partition("=")[2].lstrip().startswith("'")
-            try:
-                values[line.key] = filler.values[line.key] = filler.fill(value) if expand and not is_literal else value
-            except ValueError as error:
-                problem = TOO_LARGE if str(error) == TOO_LARGE else "its value has a ${ that is not understood"
-                raise UserError(f"{self.name_of(path)}:{line.original.line}: {line.key}: {problem}") from None
+            values[line.key] = value
         return values
 
 

@@ -15,7 +15,7 @@ _HALF_OF_A_SPLIT = re.compile(
 )
 _ONE_OF_SEVERAL_NODES = re.compile(
     r"--(nnodes|num.nodes)[ =](?!1\b)|--(data.parallel.(start.)?rank|node.rank)[ =](?!0\b)|--headless\b"
-    r"|--rpc[ =]|\bLLAMA_ARG_RPC=\S"
+    r"|\bray start\b[^;&\n]*--address|--rpc[ =]|\bLLAMA_ARG_RPC=\S"
 )
 _CLASSIFIES = re.compile(r"--(task|convert)[ =](classify|reward)")
 _UNKNOWN_EMBEDDER = re.compile(r"text-embeddings-inference|trtllm-serve embeddings")
@@ -23,7 +23,7 @@ _BUILT_FOR_OTHER_GPUS = re.compile(r"\b(rocm|vulkan|gaudi|neuronx?|ascend|musa|s
 
 
 def _as_a_line(container: Container, config: Mapping[str, str]) -> str:
-    words = [container.image or "", *(container.entrypoint or ()), *container.command]
+    words = [container.image or "", *container.words, *(word for each in container.commands_inside for word in each)]
     words += (f"{name}={value}" for name, value in (container.env | dict(config)).items())
     return " ".join(words)
 

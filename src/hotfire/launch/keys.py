@@ -19,6 +19,7 @@ def launch_key(trial: Trial, command: CommandTemplate) -> str:
         (trial.number, cell.matrix, cell.version, cell.model, cell.gpus, profile, command.planned, cell.config),
         (
             settings.image,
+            *filter(None, [cell.build]),
             settings.conda,
             settings.pip,
             settings.pip_args,

@@ -109,6 +109,8 @@ class Startup:
     def _model_id(self) -> str:
         cell, target = self._cell, self._engine.target
         if cell.profile.weights == "ollama" and cell.backend.can_be_started:
+            if cell.deployed and cell.deployed.model_is_inner:
+                return self._await_its_own_model()
             return add_model(target, cell.model, self._weights, max(1, self._health.left_s()))
         if cell.profile.model_id:
             return cell.profile.model_id
@@ -116,6 +118,13 @@ class Startup:
         if not cell.backend.can_be_started and listed[1:] and cell.model not in listed:
             raise RunnerError(f"{cell.settings.url} serves {excerpt(', '.join(listed), 200)}; name one under models")
         return cell.model if cell.model in listed or not listed else listed[0]
+
+    def _await_its_own_model(self) -> str:
+        """The container's own script makes it, once Ollama answers."""
+        order = {"model": self._cell.model}
+        while control.call(self._engine.target, "/api/show", order).status != 200 and self._health.pause():
+            pass
+        return self._cell.model
 
     def _await_generation(self, client: Client) -> Readiness:
         wrong: list[float] = []

@@ -9,10 +9,11 @@ from hotfire.common.errors import UserError
 from hotfire.common.files import beside
 from hotfire.common.typed_yaml.nodes import Node, Problems
 from hotfire.common.typed_yaml.read import parse_documents
-from hotfire.deployment.engine import split_image
+from hotfire.deployment.container import Mount
 from hotfire.deployment.tree import TreeAt
 from hotfire.engines.versions import release_or_newest
 from hotfire.matrix.cell import Cell, rows_of
+from hotfire.matrix.deployed import CURRENT
 from hotfire.matrix.document import Matrix
 from hotfire.matrix.edits import with_versions
 from hotfire.matrix.sameness import launch_text
@@ -29,7 +30,8 @@ def as_it_was(document: Node, path: Path, tree: TreeAt, problems: Problems) -> N
     if old := next(named, None):
         return _tested_as(document, old)
     key = document.entries.get("deployment")
-    if not (key and tree.was_tracked(beside(path.absolute().parent, str(key.entries.get("file", key).value)))):
+    files = key.entries.get("file", key).items if key else []
+    if not (files and tree.was_tracked(beside(path.absolute().parent, str(files[0].value)))):
         if len(listed := document.entries.get("versions", Node(None, document.place)).items) > 1:
             return Node(document.entries | {"versions": listed[0]}, document.place)
         raise UserError(f"--against {tree.ref}: neither {path} nor its deployment is in git there; name a later ref")
@@ -39,7 +41,9 @@ def as_it_was(document: Node, path: Path, tree: TreeAt, problems: Problems) -> N
 def deployment_has_changed(now: Matrix, old: Matrix, tree: TreeAt) -> bool:
     if not (now.deployment and old.deployment):
         return False
-    mounts = old.deployment.server.container.mounts
+    container = old.deployment.server.container
+    built_from = (container.build.dockerfile, *container.build.inputs) if container.build else ()
+    mounts = [*container.mounts, *(Mount(path, "/") for path in built_from)]
     return now.deployment.launch != old.deployment.launch or any(tree.mounts(each) != [each] for each in mounts)
 
 
@@ -51,12 +55,12 @@ def following_the_deployment(document: Node, was: Node, now: Matrix, old: Matrix
     image, old_image = (each.server.container.image or ":" for each in (now.deployment, old.deployment))
     if image.endswith(":") or old_image.endswith(":"):
         return document, was
-    if image != old_image or "@" in image:
+    tag = now.deployment.version
+    if image != old_image or "@" in image or not (tag and now.deployment.version_is_the_tag):
         return _without(document, "versions"), _without(was, "versions")
 
-    tag = split_image(image)[1]
     known = {tag, *(layer.name for layer in old.versions)}
-    added = [layer.name for layer in now.versions if layer.name not in known]
+    added = [layer.name for layer in now.versions if layer.name not in {*known, CURRENT}]
     newer = [name for name in added if release_or_newest(name) >= release_or_newest(tag)]
     return with_versions(document, [tag, *newer]), with_versions(was, [tag])
 
@@ -84,7 +88,7 @@ def paired(now: Sequence[Cell], then: Sequence[Cell], ref: str, *, only_new: boo
     for row in rows_of(now):
         old = by_row.get(row[0].row) or by_other_axes.get(_without_model(row[0])) or []
         known = {cell.version for cell in old or then} if only_new else set()
-        candidates = [cell for cell in row if cell.version not in known] or row[-1:]
+        candidates = [cell for cell in row if cell.version not in {*known, CURRENT}] or row[-1:]
         baseline = _as_baseline(old[-1], candidates, ref) if old else None
         cells += [baseline] if baseline else []
         for cell in candidates:

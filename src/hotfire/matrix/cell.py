@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from hotfire.common.shipped_checks import CHECKS, SHIPPED_PREFIX
 from hotfire.common.vocabulary import Cause
+from hotfire.deployment.container import Build
 from hotfire.engines.profile import Profile
 from hotfire.matrix.backend import BackendKind, backend_kind
 from hotfire.matrix.model import Model, ModelKind, locate_model
@@ -59,6 +60,9 @@ class Deployed(Struct, frozen=True, kw_only=True):
     own_volumes: tuple[str, ...] = ()
     # The files that it is read from, or would be if they were there.
     files: tuple[str, ...] = ()
+    # Its `command` is the deployment's own script or launcher, which may or may not pass flags on to the engine.
+    runs_as_it_is: bool = False
+    takes_flags: bool = True
 
 
 class Cell(Struct, frozen=True, kw_only=True):
@@ -89,7 +93,9 @@ class Cell(Struct, frozen=True, kw_only=True):
     # What looks like a mistake in its matrix, and is not sure to be one.
     doubts: tuple[str, ...] = ()
     deployed: Deployed | None = None
-    # What the engine's own settings file sets, by flag.
+    # With one, `settings.image` is the base that it is built on.
+    build: Build | None = None
+    # What the engine's own settings file or script sets, by flag.
     config: dict[str, str] = {}
     # Under --against, the model of the cells that it is the baseline of, where that has changed.
     row_model: str | None = None
@@ -147,12 +153,21 @@ class Cell(Struct, frozen=True, kw_only=True):
         return max(self.settings.min_card_size or 0, self.settings.simulate_card_size or 0)
 
     @property
+    def has_own_command(self) -> bool:
+        """Whether the matrix gives the command."""
+        return self.settings.command is not None and not (self.deployed and self.deployed.runs_as_it_is)
+
+    @property
+    def takes_flags(self) -> bool:
+        return self.deployed is None or self.deployed.takes_flags
+
+    @property
     def fetches_weights(self) -> bool:
         """Whether hotfire downloads the model.
 
         A command of the user's may mean anything by a hub id, and Ollama has a library of its own.
         """
-        return self.settings.command is None and bool(self.profile.command) and self.profile.weights != "ollama"
+        return not self.has_own_command and bool(self.profile.command) and self.profile.weights != "ollama"
 
     @property
     def title(self) -> str:

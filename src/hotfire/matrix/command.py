@@ -90,7 +90,9 @@ class CommandTemplate:
             "port": str(port or self.chosen_port or cell.profile.port),
         }
         pin = [flag.split()[0], revision] if revision and flag and self.given.get(flag) is None else []
-        words = [fill(word, values) for word in (*self._words, *pin)]
+        # Braces in the deployment's own script are the script's.
+        kept = 0 if cell.has_own_command else len(cell.settings.command or ())
+        words = [*self._words[:kept], *(fill(word, values) for word in (*self._words[kept:], *pin))]
         return Command(words, {name: fill(value, values) for name, value in self._env.items()})
 
     def api_key(self, env: dict[str, str]) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from hotfire.deployment.gaps import has_gap
 from hotfire.engines.catalog import engine_names
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.document import UNNAMED
@@ -72,8 +73,13 @@ def _of_model(cell: Cell, stack: Stack) -> Found:
         return
     if kind is not ModelKind.NAME or stack.node("command") or not cell.profile.command:
         return
+    if cell.deployed and cell.deployed.model_is_inner:
+        return
+    if has_gap(cell.model):
+        return  # The plan asks for what fills it.
     if cell.model == UNNAMED:
-        yield "models", f"{cell.profile.name} needs a model; add models: [org/name]"
+        example = "name:tag" if cell.profile.weights == "ollama" else "org/name"
+        yield "models", f"{cell.profile.name} needs a model; add models: [{example}]"
     # An image may hold its own model, and Ollama or a user's own engine may have names of its own.
     elif not cell.settings.image and cell.profile.weights != "ollama" and cell.profile.name in engine_names():
         shapes = "write it like org/name, ./folder or builtin:tiny"

@@ -17,7 +17,7 @@ from hotfire.common.vocabulary import Cause
 from hotfire.deployment.tree import Tree
 from hotfire.engines.versions import release_of
 from hotfire.matrix.cell import KnownFailure
-from hotfire.matrix.deployed import Deployment, with_deployment
+from hotfire.matrix.deployed import Deployment, FindCurrent, with_deployment
 from hotfire.matrix.placeholders import BUILT_IN, names_in
 from hotfire.matrix.selector import AXES, Selector, read_selector
 from hotfire.matrix.settings import MOST_CONCURRENCY, Settings
@@ -62,8 +62,8 @@ class Matrix:
     known_failures: list[tuple[Selector, KnownFailure]]
 
 
-def read_matrix(document: Node, path: Path, problems: Problems, tree: Tree) -> Matrix:
-    document, deployment = with_deployment(document, path.absolute().parent, tree, problems)
+def read_matrix(document: Node, path: Path, problems: Problems, tree: Tree, find_current: FindCurrent) -> Matrix:
+    document, deployment = with_deployment(document, path.absolute().parent, tree, problems, find_current)
     return _MatrixReader(document, problems).read(path, tree, deployment)
 
 

@@ -17,7 +17,7 @@ from hotfire.engines.catalog import load_profile
 from hotfire.engines.profile import Profile
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.contradictions import contradictions
-from hotfire.matrix.deployed import as_deployed, unfaithful
+from hotfire.matrix.deployed_cell import as_deployed, unfaithful
 from hotfire.matrix.document import UNNAMED, Layer, Matrix
 from hotfire.matrix.inputs import with_named_files_of
 from hotfire.matrix.layers import Stack
@@ -238,7 +238,9 @@ class _Expansion:
         )
         cell = with_env_files(cell, tree)
         if deployment:
-            cell = as_deployed(cell, deployment, matrix_sets_gpus=matrix_sets_gpus, matrix_sets_image=matrix_sets_image)
+            cell = as_deployed(
+                cell, deployment, tree, matrix_sets_gpus=matrix_sets_gpus, matrix_sets_image=matrix_sets_image
+            )
             if why := unfaithful(cell, deployment, matrix_sets_image=matrix_sets_image):
                 self._problems.add(deployment.server.container.place, why)
         cell = with_config(cell, tree, matrix_sets_gpus=matrix_sets_gpus or bool(deployment))

@@ -22,7 +22,7 @@ def with_env_files(cell: Cell, tree: Tree) -> Cell:
     """The files' variables go under the cell's own `env`."""
     env: dict[str, str] = {}
     for name in cell.settings.docker.env_file:
-        env |= tree.variables(beside(cell.folder, name), expand=False)
+        env |= tree.variables(beside(cell.folder, name))
     if not env:
         return cell
     # Such a file is most often production's own.
@@ -57,7 +57,7 @@ def with_config(cell: Cell, tree: Tree, *, matrix_sets_gpus: bool) -> Cell:
     # The profile names the model on the command line, which wins over the file.
     named = config.pop("--model", None) or config.pop("--model-path", None)
     model = named if named and cell.model == UNNAMED else cell.model
-    return replace(cell, settings=settings, config=config, gpus=gpus, model=model)
+    return replace(cell, settings=settings, config=config | cell.config, gpus=gpus, model=model)
 
 
 def with_mounts_of(cell: Cell, tree: Tree) -> Cell:

@@ -14,6 +14,7 @@ from hotfire.deployment.tree import Tree, TreeAt
 from hotfire.engines.versions import is_range
 from hotfire.matrix.against import as_it_was, deployment_has_changed, following_the_deployment, paired
 from hotfire.matrix.cell import Cell
+from hotfire.matrix.current import find_current
 from hotfire.matrix.document import Matrix, read_matrix
 from hotfire.matrix.edits import with_setting, with_versions
 from hotfire.matrix.expand import expand, refuse_too_many_cells
@@ -45,7 +46,9 @@ def plan(
             document = with_setting(document, assignment, problems)
         if versions is not None:
             document = with_versions(document, [name.strip() for name in versions.split(",")])
-        return read_matrix(fill_node(document, constants) if constants else document, path, problems, tree)
+        return read_matrix(
+            fill_node(document, constants) if constants else document, path, problems, tree, find_current
+        )
 
     for path in map(find_matrix, matrices):
         documents = read_documents(path, problems)

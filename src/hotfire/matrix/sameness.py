@@ -22,6 +22,7 @@ def launch_text(cell: Cell, *, with_source: bool = True) -> list[object]:
         *(getattr(cell.settings, key) for key in keys),
         "{version}" in " ".join(words) and cell.version,
         cell.config,
+        with_source and cell.build,
     ]
 
 
@@ -29,7 +30,7 @@ def _has_own_command(cell: Cell) -> bool:
     """Whether the matrix gives the command, or a profile of the user's does and there is no source."""
     settings = cell.settings
     has_source = settings.image or settings.conda or settings.pip
-    return settings.command is not None or not (has_source or cell.profile.name in engine_names())
+    return cell.has_own_command or not (has_source or cell.profile.name in engine_names())
 
 
 def repeated_versions(cells: Sequence[Cell]) -> Iterator[tuple[Cell, Cell]]:

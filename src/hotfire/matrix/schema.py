@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import inspect
 
+from hotfire.deployment.read import DeploymentKey
 from hotfire.engines.catalog import engine_names
 from hotfire.matrix.cell import KnownFailure
-from hotfire.matrix.deployed import DeploymentKey
 from hotfire.matrix.document import MATRIX_KEYS
 from hotfire.matrix.settings import Settings
 
@@ -64,7 +64,7 @@ def schema_text() -> str:
     named = _one_or_many({"anyOf": [_SCALAR, _mapping({"name": _SCALAR, **settings}, "name")]})
     properties = settings | {
         "name": _SCALAR,
-        "deployment": {"anyOf": [_SCALAR, _of(inspect.type_info(DeploymentKey))]},
+        "deployment": {"anyOf": [_one_or_many(_SCALAR), _of(inspect.type_info(DeploymentKey))]},
         "versions": named,
         "models": named,
         "concurrency": _one_or_many(_SCALAR),

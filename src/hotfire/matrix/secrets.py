@@ -20,7 +20,7 @@ _LONGEST_WORD = 12
 def with_secrets(cell: Cell, outside: Mapping[str, Outside]) -> Cell:
     """The cell, knowing that these variables came from an env file, a Secret or the shell."""
     settings = cell.settings
-    given = flags_in(settings.args)
+    given = flags_in([*settings.args, *(word for pair in cell.config.items() for word in pair)])
     secrets: dict[str, str] = {}
     for name, (value, _, is_secret) in outside.items():
         # On the command line, it is each flag that says what its value is.
@@ -48,10 +48,15 @@ def _flags_filled_by(value: str, given: Sequence[Flag]) -> list[tuple[str, str]]
 
 
 def redactor_for(cells: Sequence[Cell], *also: str) -> Redactor:
-    settings = (cell.settings for cell in cells)
-    launches = {(*(own.command or ()), *own.args, *own.pip_args, *own.pip, *own.conda) for own in settings}
-    environments = {tuple(cell.settings.env.items()) for cell in cells}
+    settings = [cell.settings for cell in cells]
+    builds = {tuple(cell.build.args.items()) for cell in cells if cell.build}
+    launches = {(*(own.command or ()), *own.args) for own in settings}
+    launches |= {(*own.pip_args, *own.pip, *own.conda) for own in settings}
+    environments = {tuple(cell.settings.env.items()) for cell in cells} | builds
     withheld = {pair for cell in cells for pair in cell.secrets.items()}
+    withheld |= {
+        (flag.spelling, flag.value) for words in launches for flag in flags_in(words) if flag.name == "--api-key"
+    }
     written = [*(word for words in launches for word in words), *(value for env in environments for _, value in env)]
     inherited = list(_of_the_shell(written))
 
@@ -60,7 +65,9 @@ def redactor_for(cells: Sequence[Cell], *also: str) -> Redactor:
     secrets.update(value for _, value in withheld)
     secrets.update(value for _, value in inherited if not (value.isalpha() and len(value) <= _LONGEST_WORD))
     for cell in cells:
-        secrets.update(secrets_in([word for pair in cell.config.items() for word in pair], {}) if cell.config else ())
+        secrets.update(
+            secrets_in([word for pair in cell.config.items() for word in pair], cell.config) if cell.config else ()
+        )
         secrets.add(os.environ.get(cell.settings.api_key_env, "").strip() if cell.settings.api_key_env else "")
     bodies = {json.dumps(body, ensure_ascii=False) for cell in cells if (body := cell.settings.workload.body)}
     secrets.update(secrets_in(list(bodies), {}))

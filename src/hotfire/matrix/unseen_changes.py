@@ -8,17 +8,17 @@ from pathlib import Path
 from hotfire.common.command_line import values_by_name
 from hotfire.common.redaction.names import is_secret_name
 from hotfire.deployment.container import Outside
-from hotfire.deployment.engine import split_image
+from hotfire.deployment.engine import is_floating, split_image
 from hotfire.deployment.server import Server
 from hotfire.deployment.tree import TreeAt
 from hotfire.matrix.cell import Cell
+from hotfire.matrix.deployed_cell import HOW_TO_PIN
 from hotfire.matrix.document import Matrix
 from hotfire.matrix.inputs import all_inputs, mounted, named_files, value_files
 from hotfire.matrix.sameness import launch_text
 
 # The gate's workflow lists in it the paths whose change makes it run.
 WATCHED = "HOTFIRE_WATCHED"
-_MOVING_TAG = re.compile(r"(latest|nightly|main|master|dev|edge|stable|server)(-[a-z]{2,}\d{0,3})*")
 _PINNED = re.compile(r"(?<![<>!~])=|/|\.whl$")
 _OF_ANY_SHELL = ("HOME", "PWD", "USER", "UID", "GID")
 _NO_SETTINGS = (".log", ".jsonl", ".gguf", ".safetensors", ".bin")
@@ -58,6 +58,10 @@ def _why_both_get_todays(now: Matrix, pairs: Pairs, tree: TreeAt) -> str | None:
                 f"{script.name} has changed, and both sides would run today's; keep the old one under another name, "
                 "and give each its own version in the matrix"
             )
+    for cell, baseline in pairs:
+        image = baseline.settings.image
+        if baseline.deployed and image and image != cell.settings.image and is_floating(image):
+            return f"{image} is a floating tag, so git does not show what production runs; {HOW_TO_PIN}"
     in_image = now.deployment.server.container.outside_in_image if now.deployment else {}
     if _have_one_image(pairs) and (origin := next(_not_in_git(in_image, tree), None)):
         return (
@@ -96,8 +100,8 @@ def _why_not_surely_the_same(now: Matrix, cell: Cell, tree: TreeAt) -> str | Non
         )
     image = cell.settings.image
     moving = [f"the package {spec}" for spec in (*cell.settings.pip, *cell.settings.conda) if not _PINNED.search(spec)]
-    if image and "@" not in image and _MOVING_TAG.fullmatch(tag := split_image(image)[1]):
-        moving.append(f"the tag {tag}")
+    if image and is_floating(image):
+        moving.append(f"the tag {split_image(image)[1]}")
     if moving:
         return (
             f"{moving[-1]} moves, so git does not show what ran then; pin it to a release or a digest, and commit that"

@@ -46,6 +46,7 @@ def plan_as_json(cells: Sequence[Cell]) -> bytes:
                 "gpus": cell.gpus,
                 "url": settings.url,
                 "image": settings.image,
+                "build": masked(cell.build),
                 "conda": [mask(spec) for spec in settings.conda],
                 "pip": [mask(spec) for spec in settings.pip],
                 "command": masked(words),
@@ -160,6 +161,7 @@ def _describe(cell: Cell) -> list[str]:
     facts = {
         "url": settings.url,
         "image": settings.image,
+        "build": cell.build and cell.build.dockerfile,
         "conda": ", ".join(settings.conda),
         "pip": ", ".join(settings.pip),
         "gpus": cell.gpus,

@@ -12,7 +12,7 @@ from hotfire.common.text import excerpt
 from hotfire.host.inherited import inherited_environment
 from hotfire.host.task import run_task
 from hotfire.matrix.placeholders import fill
-from hotfire.sources.cache import cache_lock, finished
+from hotfire.packages.cache import cache_lock, finished
 from hotfire.sources.weights import stamp
 
 

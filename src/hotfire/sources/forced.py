@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 from hotfire.common.files import cache_dir, fingerprint
 from hotfire.common.progress import Activity, Say
 from hotfire.matrix.cell import Cell
-from hotfire.sources.cache import cache_lock, finished
+from hotfire.packages.cache import cache_lock, finished
+from hotfire.packages.source import Source
 from hotfire.sources.pip import install_arguments, run_pip
-from hotfire.sources.source import Source
 from hotfire.sources.venv import python_of
 
 

@@ -14,8 +14,9 @@ from hotfire.common.files import cache_dir, fingerprint, write_atomically
 from hotfire.common.progress import Activity, Say
 from hotfire.common.text import excerpt
 from hotfire.common.units import format_size
+from hotfire.deployment.engine import is_floating
 from hotfire.host import daemon
-from hotfire.sources.source import Source
+from hotfire.packages.source import Source
 
 _PAUSES_S = (1, 3)
 _MISSING = re.compile(r"not found|manifest unknown|does not exist|no matching manifest|invalid reference", re.I)
@@ -28,7 +29,8 @@ _FINAL = {
 }
 
 
-def pull_image(name: str, say: Say) -> Source:
+def pull_image(name: str, say: Say, *, keeps_tag: bool = False) -> Source:
+    """With `keeps_tag`, what the name means on this host does not change: production may restart from it."""
     with daemon.connect() as client:
         local = _local(client, name)
         # An image that was built or tagged here has no digest under this name, and no registry to ask.
@@ -37,14 +39,15 @@ def pull_image(name: str, say: Say) -> Source:
         if local and not _came_from_its_registry(client, local, name):
             kept = f"{name} was built or tagged on this host, as far as Docker tells, so its registry was not asked"
             return _source(local, name, f"{kept}; docker rmi makes hotfire pull it")
-        problem = _pull_patiently(client, name, say, () if local else _PAUSES_S)
+        wanted, problem = _as_a_digest(client, name) if keeps_tag and (local or is_floating(name)) else (name, None)
+        problem = problem or _pull_patiently(client, wanted, say, () if local else _PAUSES_S)
         if problem and local:
             return _source(
                 local,
                 name,
                 f"{name} could not be checked for a newer image, so the local one was used ({problem})",
             )
-        pulled = None if problem else _local(client, name)
+        pulled = None if problem else _local(client, wanted)
         if pulled is None:
             raise RunnerError(
                 f"the image {name} is not here and could not be pulled ({problem}); "
@@ -52,6 +55,14 @@ def pull_image(name: str, say: Say) -> Source:
             )
         write_atomically(_note_of_pull(pulled, name), b"")
         return _source(pulled, name)
+
+
+def _as_a_digest(client: docker.DockerClient, name: str) -> tuple[str, str | None]:
+    """What the registry has under this name today, and the problem if it does not say."""
+    try:
+        return f"{docker.utils.parse_repository_tag(name)[0]}@{client.images.get_registry_data(name).id}", None
+    except daemon.DAEMON_ERRORS as error:
+        return name, daemon.explain(error)
 
 
 def _came_from_its_registry(client: docker.DockerClient, image: Image, name: str) -> bool:

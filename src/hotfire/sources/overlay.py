@@ -19,9 +19,9 @@ from hotfire.common.progress import Activity, Say
 from hotfire.host import daemon, owner
 from hotfire.host.disposable import disposable_container
 from hotfire.matrix.cell import Cell
-from hotfire.sources.cache import cache_lock
+from hotfire.packages.cache import cache_lock
+from hotfire.packages.source import Source
 from hotfire.sources.pip import PipInstall, Python, installed_packages, run_pip
-from hotfire.sources.source import Source
 
 REPOSITORY = "hotfire-overlay"
 _WHEELS = Path("/hotfire/wheels")

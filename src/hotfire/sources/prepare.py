@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from hotfire.common.errors import RunnerError
 from hotfire.common.files import beside, fingerprint
 from hotfire.common.progress import Say
+from hotfire.deployment.container import Build
 from hotfire.host.board import Board, SharedFact
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import CommandTemplate
+from hotfire.packages.source import Source
 from hotfire.sources.mounted_files import stamp_inputs
-from hotfire.sources.source import Source
 from hotfire.sources.weights import Weights, prepare_weights, stamp
 
 # These only start the engine, so they may come from the host.
@@ -34,6 +35,12 @@ class Prepared(NamedTuple):
 
 class _Image(SharedFact[Source], frozen=True):
     name: str
+    keeps_tag: bool
+
+
+class _BuiltImage(SharedFact[Source], frozen=True):
+    base: str
+    build: Build
 
 
 class _CondaEnvironment(SharedFact[Source], frozen=True):
@@ -48,6 +55,7 @@ class _PipEnvironment(SharedFact[Source], frozen=True):
     before: str | None
     python: str | None
     folder: str
+    build: Build | None
 
 
 def prepare(cell: Cell, board: Board, say: Say) -> Prepared:
@@ -71,19 +79,24 @@ def _source(cell: Cell, board: Board, say: Say) -> Source:
     """Pulls or installs the engine. A kind of source is imported only when it is used, since it is slow to load."""
     settings = cell.settings
     pip = _PipEnvironment(
-        settings.image, settings.pip, settings.pip_args, settings.pip_before, settings.python, cell.folder
+        settings.image, settings.pip, settings.pip_args, settings.pip_before, settings.python, cell.folder, cell.build
     )
     if name := settings.image:
         from hotfire.sources.image import pull_image
         from hotfire.sources.overlay import overlay, packages_in
 
-        base = board.once(_Image(name), lambda: pull_image(name, say))
+        keeps_tag = cell.deployed is not None
+        pulled = base = board.once(_Image(name, keeps_tag), lambda: pull_image(name, say, keeps_tag=keeps_tag))
+        if build := cell.build:
+            from hotfire.sources.build import build_image
+
+            base = board.once(_BuiltImage(name, build), lambda: build_image(build, name, pulled, say))
         source = board.once(pip, lambda: overlay(base, cell, say)) if settings.pip else base
         if source.image_id and (settings.pip or cell.profile.packages):
             source = replace(source, packages=packages_in(source.image_id, settings.python or "python3"))
         return source
     if settings.conda:
-        from hotfire.sources.conda import conda_environment
+        from hotfire.packages.conda import conda_environment
 
         return board.once(_CondaEnvironment(settings.conda), lambda: conda_environment(settings.conda, say))
     if settings.pip:

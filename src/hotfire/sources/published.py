@@ -53,6 +53,19 @@ def published_between(template: Cell, older: str, newer: str) -> list[str]:
     return [older, *(between[release] for release in sorted(between)), newer]
 
 
+def published_after(template: Cell, name: str) -> list[str]:
+    """The later releases of this one's form, oldest first. For a name that is no release, all plain ones."""
+    own = release_of(name)
+    shapes = {shape_of(name)} if own else {("", ""), ("v", "")}
+    later = {
+        release: each
+        for each in sorted(_published(template), key=len)
+        if (release := release_of(each)) and not release.is_prerelease and (own is None or release > own)
+        if shape_of(each) in shapes and not _is_alias(each, name)
+    }
+    return [later[release] for release in sorted(later)]
+
+
 def _is_alias(name: str, *ends: str) -> bool:
     """Whether a tag is shorter than the ends. A tag such as `3.3` moves with its last patch release."""
     return all(name.count(".") < min(end.count("."), 2) for end in ends)
@@ -67,7 +80,7 @@ def _published(template: Cell) -> list[str]:
         pattern = re.compile(re.escape(tag).replace(re.escape(ANY_VERSION), "(.+)"))
         return [match[1] for name in list_tags(repository) if (match := pattern.fullmatch(name))]
     if spec := _pinned(settings.conda):
-        from hotfire.sources.conda import channel_versions
+        from hotfire.packages.conda import channel_versions
 
         return channel_versions(re.sub(r"\s*=+\s*\{version\}=?", " * ", spec).strip())
     if requirement := _pinned(settings.pip):

@@ -16,10 +16,10 @@ from hotfire.common.text import excerpt
 from hotfire.host.inherited import inherited_environment
 from hotfire.host.task import run_task
 from hotfire.matrix.cell import Cell
-from hotfire.sources.cache import cache_lock, finished
-from hotfire.sources.conda import conda_environment
+from hotfire.packages.cache import cache_lock, finished
+from hotfire.packages.conda import conda_environment
+from hotfire.packages.source import Source
 from hotfire.sources.pip import PipInstall, Python, installed_packages, run_pip
-from hotfire.sources.source import Source
 
 
 def pip_environment(cell: Cell, say: Say) -> Source:

@@ -16,9 +16,9 @@ from hotfire.load.prompt_file import traffic_of
 from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.command import build_command
 from hotfire.matrix.model import ModelKind
-from hotfire.sources.conda import channel_versions
+from hotfire.packages.conda import channel_versions
+from hotfire.packages.source import Source
 from hotfire.sources.prepare import find_program
-from hotfire.sources.source import Source
 from hotfire.traffic.describe import describe_traffic
 
 

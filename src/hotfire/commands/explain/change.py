@@ -23,6 +23,11 @@ class Change:
     # What about the bad version makes it worth a try, as the end of a sentence.
     why: str = field(default="", compare=False)
 
+    def reaches(self, cell: Cell) -> bool:
+        """Whether it can be made. No flag can be taken out of a deployment's script, and some let none in."""
+        is_a_script = cell.deployed and cell.deployed.runs_as_it_is
+        return not (self.remove and is_a_script) and (cell.takes_flags or not self.args)
+
 
 def as_workaround(changes: Sequence[Change]) -> Workaround:
     return Workaround(

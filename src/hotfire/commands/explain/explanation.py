@@ -28,6 +28,7 @@ from hotfire.search.cure import FailureVanished, OutOfTrials
 # What the search for a workaround leaves for shrinking.
 _KEPT_SHARE = 0.2
 _LOG_BYTES = 256 * KIB
+_NO_FLAGS = ' No flag could be tried, since its script passes none on; end the engine\'s command in it with "$@".'
 
 
 def cells_to_explain(search: Search, good: str | None, bad: str | None) -> list[Cell]:
@@ -114,6 +115,7 @@ class Explanation:
     def _find_workaround(
         self, reproduction: Reproduction, experiments: Experiments, groups: list[list[Change]], told: Help
     ) -> None:
+        groups = [kept for group in groups if (kept := [each for each in group if each.reaches(reproduction.bad)])]
         budget, count = self._budget, sum(map(len, groups))
         budget.say(f"Looking for a workaround among {counted(count, 'change')}.")
         shared = f" {reproduction.good.version} fails that check too." if reproduction.followed.is_shared else ""
@@ -139,7 +141,8 @@ class Explanation:
                 if count
                 else "the two versions show no setting, flag or package to put back"
             )
-            self._add(answer=f"{fails} No workaround was found: {why}.")
+            no_flags = "" if reproduction.bad.takes_flags else _NO_FLAGS
+            self._add(answer=f"{fails} No workaround was found: {why}.{no_flags}")
             return
         workaround = experiments.workaround(cure.changes)
         what = _what_changed(reproduction, cure.changes, experiments.results_of(cure.changes)[0])

@@ -33,6 +33,8 @@ def inspect(cell: Cell, folder: Path, runner: Runner) -> Inspected:
     found = Inspected(Help(), {})
     # Without the matrix's flags first, since it may reject one before it comes to --help.
     attempts = dict.fromkeys((*args, flag) for args in ((), cell.settings.args) for flag in cell.profile.help_flags)
+    if not cell.takes_flags:
+        return found
     with new_run([cell], ResultsFolder(folder), runner, Policy()) as run, suppress(RunnerError):
         for args in attempts:
             found, serves = _ask(cell, args, run.context)

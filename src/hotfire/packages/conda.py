@@ -18,8 +18,8 @@ from hotfire.common.errors import RunnerError
 from hotfire.common.files import cache_dir, fingerprint, write_atomically
 from hotfire.common.progress import Activity, Say
 from hotfire.common.text import excerpt
-from hotfire.sources.cache import cache_lock, finished
-from hotfire.sources.source import Source
+from hotfire.packages.cache import cache_lock, finished
+from hotfire.packages.source import Source
 
 DEFAULT_CHANNEL = "conda-forge"
 _sharing = threading.Lock()

@@ -1,0 +1,61 @@
+"""An engine that a script or a unit starts with no container."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from hotfire.common.command_line import flags_in, is_flag
+from hotfire.common.files import beside
+from hotfire.deployment.container import Container, Mount
+from hotfire.deployment.engine import installed_by, known_engines, launch_in
+from hotfire.deployment.gaps import has_gap
+from hotfire.deployment.shell.dry_run import ScriptCommand
+from hotfire.deployment.shell.wrappers import program_of
+from hotfire.deployment.tree import Tree
+
+_RELATIVE = re.compile(r"\.\.?/.*|[^/].*\.(gguf|jinja2?|j2|json|ya?ml|py)")
+
+
+def read_process(command: ScriptCommand, script: Sequence[ScriptCommand], tree: Tree) -> Container:
+    launch = launch_in(command.words)
+    assert launch
+    container = Container(f"{launch.engine}/{command.place.line}", command.place, is_process=True, shm_bytes=None)
+    binds = list(_binds(command.wrapper))
+    container.command = [_on_the_host(word, command.folder, binds, tree) for word in command.words]
+    # Apptainer passes these on without their prefix.
+    container.env = {re.sub(r"^(APPTAINER|SINGULARITY)ENV_", "", name): text for name, text in command.exported.items()}
+    container.left_out += [program_of(command.wrapper)] if command.wrapper else []
+    container.release = installed_by([" ".join(each.words) for each in script])[1]
+    container.release = container.release or _installed_release(launch.engine, command, script)
+    return container
+
+
+def _binds(wrapper: list[str]) -> Iterator[Mount]:
+    for flag in flags_in(wrapper):
+        if flag.name in ("-B", "--bind", "--container-mounts"):
+            yield from (Mount.parse(each) for each in flag.value.split(",") if ":/" in each)
+
+
+def _on_the_host(word: str, folder: str, binds: Sequence[Mount], tree: Tree) -> str:
+    """The word, with a path in it as it is from any folder."""
+    flag, equals, value = word.partition("=") if is_flag(word) else ("", "", word)
+    for bind in binds:
+        if Path(value).is_relative_to(bind.target):
+            return flag + equals + str(Path(bind.source, Path(value).relative_to(bind.target)))
+    if not value or has_gap(value) or "://" in value or "\0" in value:
+        return word
+    path = beside(folder, value)
+    is_a_path = _RELATIVE.fullmatch(value) or ("/" in value and tree.has(path))
+    return flag + equals + str(path) if is_a_path else word
+
+
+def _installed_release(engine: str, command: ScriptCommand, script: Sequence[ScriptCommand]) -> str | None:
+    """From the virtual environment that it runs in, if that is on this host."""
+    activated = [each.words[1] for each in script if each.words[0] == "source" and each.words[1].endswith("/activate")]
+    package = re.sub(r"\W.*", "", known_engines()[engine].pip.replace("-", "_"))
+    for program in (command.words[0], *activated) if package else ():
+        root = beside(command.folder, program).parent.parent
+        for found in root.glob(f"lib/python*/site-packages/{package}-*.dist-info") if os.access(root, os.R_OK) else ():
+            return found.stem.partition("-")[2].partition("+")[0]
+    return None
