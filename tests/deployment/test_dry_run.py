@@ -42,6 +42,8 @@ def launches(script, *arguments):
         'C="a --json \'{\\"k\\": 1}\'"; eval "$C"',
         "a one 2>&1 two </dev/null three | cat",
         "Q=own; export R=shared; sh -c 'a \"${Q:-unset}\" $R $1' name first",
+        "a $(echo 0,1 | awk -F',' '{print NF}') $(echo 0,1,2 | tr ',' '\\n' | wc -l) $(echo $M | cut -d/ -f2)",
+        'f() { if [ -n "$EMPTY" ]; then return 0; fi; return 1; }; if f; then F=1; else F=2; fi; false; a $F $?',
         "cd /usr && cd lib && a $PWD $(cd .. && pwd)",
     ],
 )
@@ -79,7 +81,7 @@ def test_what_only_running_it_would_tell_is_not_guessed(tmp_path, monkeypatch, s
         "docker start a || a 1",
         "command -v nvidia-smi >/dev/null && N=1 || N=0; a $N",
         "a 1; exit; a 2",
-        "while true; do sudo -E nohup env A=1 a 1; sleep 1; done",
+        "while true; do sudo -E nohup env A=1 a 1; done",
     ],
 )
 def test_guards_and_wrappers_do_not_hide_the_start(script):

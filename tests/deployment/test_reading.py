@@ -279,7 +279,7 @@ def test_a_run_stops_at_once_for_what_is_missing(project):
     [
         ("engineSpec: {modelSpec: [{tag: v1}]}", "looks like Helm values.*chart: "),
         ("kind: Deployment\nimage: {{ .Values.image }}", "is a Helm template"),
-        ("kind: InferenceService\nspec: {}", "only the cluster has its runtime"),
+        ("kind: InferenceService\nspec: {predictor: {model: {runtime: r}}}", "only the cluster has its runtime"),
         ("kind: HelmRelease\nspec: {}", "only the cluster knows what this HelmRelease runs"),
         ("#!/bin/sh\ntouch ran\npython app.py", "sees no engine start in it"),
         ("#!/bin/sh\ndocker compose up -d", "starts a compose file; give that file"),

@@ -20,6 +20,7 @@ from hotfire.deployment.docker_options import (
     note_slice,
     set_limit,
 )
+from hotfire.deployment.engine import split_image
 from hotfire.deployment.gaps import GAP, has_gap, how_to_fill
 from hotfire.deployment.shell.dry_run import ScriptCommand
 from hotfire.deployment.shell.wrappers import program_of
@@ -112,7 +113,7 @@ class _Run:
         if not words:
             container.refusal = f"{container.place}: docker run names no image; is a \\ missing, or a variable not set?"
         container.image, *container.command = words or [""]
-        container.name = container.name or container.image
+        container.name = container.name or Path(split_image(container.image)[0]).name
         container.env = self._from_files | container.env
         return container
 

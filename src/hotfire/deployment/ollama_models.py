@@ -14,7 +14,7 @@ _BY_COMMAND = re.compile(rf"(?:^|[\s/])ollama (pull|run|create) (?:--?\w+ )*({_N
 _BY_REQUEST = re.compile(
     rf"""/api/(?:pull|generate|chat)\b.*?\\?["'](?:name|model)\\?["']: *\\?["']({_NAME})\\?["']""", re.S
 )
-_VARIABLE = re.compile(r"(\w+_)?(OLLAMA|LLM|CHAT|DEFAULT)_(\w+_)?MODEL(_NAME|_ID)?|(DEFAULT_)?MODELS?(_NAME)?|LLM")
+_VARIABLE = re.compile(r"(\w+_)?(OLLAMA|LLM|CHAT|DEFAULT)_(\w+_)?MODEL(S|_NAME|_ID)?|(DEFAULT_)?MODELS?(_NAME)?|LLM")
 _EMBEDS = re.compile(r"(?i)embed|minilm|bge|rerank")
 
 
@@ -57,5 +57,5 @@ def _asked_for(containers: Sequence[Container]) -> Iterator[str]:
         env = container.image_env | container.env
         if container is containers[0] or re.search(r"(?i)ollama|:11434", str(env)):
             named = sorted(filter(_VARIABLE.fullmatch, env), key=lambda name: "OLLAMA" not in name)
-            names = (env[name].partition(",")[0].removeprefix("ollama/") for name in named if "EMBED" not in name)
+            names = (re.split(r"[, ]", env[name])[0].removeprefix("ollama/") for name in named if "EMBED" not in name)
             yield from (name for name in names if re.fullmatch(_NAME, name) and not has_gap(name))

@@ -11,10 +11,33 @@ from hotfire.deployment.container import Container, Mount
 from hotfire.deployment.engine import installed_by, known_engines, launch_in
 from hotfire.deployment.gaps import has_gap
 from hotfire.deployment.shell.dry_run import ScriptCommand
-from hotfire.deployment.shell.wrappers import program_of
+from hotfire.deployment.shell.wrappers import assigned_in, program_of
 from hotfire.deployment.tree import Tree
 
+_ENTRYPOINTS = {"vllm": "vllm serve", "ollama": "ollama", "llama": "llama-server", "tgi": "text-generation-launcher"}
 _RELATIVE = re.compile(r"\.\.?/.*|[^/].*\.(gguf|jinja2?|j2|json|ya?ml|py)")
+
+
+def with_its_launcher(command: ScriptCommand) -> ScriptCommand:
+    """`apptainer run IMAGE FLAGS`, with the launcher that the image's entrypoint is."""
+    words = command.words
+    at = next((at for at, word in enumerate(words) if word.endswith(".sif") or word.startswith("docker://")), None)
+    if (
+        at is None
+        or "run" not in words[:at]
+        or not {"apptainer", "singularity"} & {Path(word).name for word in words[:at]}
+    ):
+        return command
+    named = Path(words[at]).name.lower()
+    launcher = next((each.split() for name, each in _ENTRYPOINTS.items() if name in named), None)
+    if launcher is None:
+        return command
+    if launcher[0] == "vllm" and "--model" in words:
+        launcher = ["python3", "-m", "vllm.entrypoints.openai.api_server"]
+    exported = command.exported | assigned_in(words[:at])
+    return command._replace(
+        words=[*launcher, *words[at + 1 :]], wrapper=[*command.wrapper, *words[:at]], exported=exported
+    )
 
 
 def read_process(command: ScriptCommand, script: Sequence[ScriptCommand], tree: Tree) -> Container:

@@ -10,7 +10,7 @@ from hotfire.deployment.docker_run import after_docker, read_docker_build, read_
 from hotfire.deployment.dockerfile import build_into
 from hotfire.deployment.engine import launch_in
 from hotfire.deployment.gaps import unset
-from hotfire.deployment.process import read_process
+from hotfire.deployment.process import read_process, with_its_launcher
 from hotfire.deployment.shell.dry_run import DryRun, ScriptCommand
 from hotfire.deployment.shell.variables import Variables, of_the_shell
 from hotfire.deployment.slurm import read_allocation
@@ -65,7 +65,7 @@ def why_nothing_starts(run: DryRun) -> str:
 
 
 def started_by(run: DryRun, tree: Tree) -> list[Container]:
-    containers = list(_containers(run.commands, tree))
+    containers = list(_containers(list(map(with_its_launcher, run.commands)), tree))
     for container in containers:
         values = [container.image or "", *container.words, *container.env.values()]
         values += [mount.source for mount in container.mounts]

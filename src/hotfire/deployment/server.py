@@ -119,6 +119,10 @@ class _Takeover:
         keeps_caches = is_inner and (is_offline or self._profile.weights == "ollama")
         sort_mounts(container, self._habits, self._tree, named, keeps_caches=keeps_caches)
         self._close_gaps()
+        if model and is_inner and model.startswith("/") and not self._may_hold(model):
+            container.may_need(
+                f"{model}, unless its image holds that: add docker: {{volumes: [./folder:{Path(model).parent}]}}"
+            )
         self._settle_container()
         has_words = container.image and (self._launcher or container.entrypoint is not None or "{model}" in flags.words)
         return Server(
@@ -133,6 +137,13 @@ class _Takeover:
             is_offline and is_inner,
             own,
         )
+
+    def _may_hold(self, path: str) -> bool:
+        """Whether the deployment shows anything that would put a file there."""
+        container = self._container
+        places = [each.target for each in (*container.mounts, *container.image_files)]
+        places += [need.name for need in container.needs if need.kind == "volume"]
+        return bool(self._own or container.build_steps) or any(Path(path).is_relative_to(each) for each in places)
 
     def _read_config(self) -> dict[str, str]:
         container, name = self._container, self._flags.get(self._profile.config_flags) or ""

@@ -51,7 +51,8 @@ def why_unsupported(container: Container, config: Mapping[str, str]) -> str | No
     if sign := _UNKNOWN_EMBEDDER.search(line):
         return f"hotfire does not know how to start {sign[0]}; {_AT_A_URL}"
     # Vulkan also runs on NVIDIA's GPUs, and a host with those may pass /dev/dri as well.
-    build = _BUILT_FOR_OTHER_GPUS.search((container.image or "").lower())
+    program = container.words[0] if container.is_process else container.image
+    build = _BUILT_FOR_OTHER_GPUS.search((program or "").lower())
     other = container.other_accelerator or (build and f"a build for {build[0]}")
     if other and not (container.gpus and other.startswith(("/dev/dri", "a build for vulkan"))):
         return f"it uses an accelerator that is not NVIDIA's ({other}), and hotfire leases only those; {_AT_A_URL}"

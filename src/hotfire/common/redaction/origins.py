@@ -20,7 +20,7 @@ _OF_A_PATH = re.compile(
 _SETTING = re.compile(
     rf"{_OF_AN_ENGINE}([\w-]*[_-])?(backend|level|method|d?type|type[_-][kv]|mode|parser|quantization|quantize|format"
     r"|policy|model|name|alias|template|tokenizer|revision|ifname|debug|conf|capabilities|devices|host|size|tokens"
-    r"|len|length|bytes|ram|overhead)|--model-(id|path)|--dtype|MODEL_ID|QUANTIZE|DTYPE",
+    r"|len|length|bytes|ram|overhead)|--([\w-]+-)?model-(id|path)|--dtype|-ct[kv]|-fa|MODEL_ID|QUANTIZE|DTYPE",
     re.I,
 )
 # What a login shell and a CI job set, and hotfire's own action.

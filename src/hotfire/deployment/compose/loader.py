@@ -14,6 +14,7 @@ from typing import Any
 from hotfire.common.errors import UserError
 from hotfire.common.redaction.origins import is_harmless
 from hotfire.common.text import excerpt
+from hotfire.common.typed_yaml.convert import as_json
 from hotfire.common.typed_yaml.nodes import Node, Place, Problems
 from hotfire.common.typed_yaml.read import parse_documents
 from hotfire.deployment.container import Outside
@@ -21,8 +22,13 @@ from hotfire.deployment.tools import COMPOSE, Ran, run_tool
 from hotfire.deployment.tree import Tree
 
 USUAL_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml")
+REFERENCE = re.compile(r"\$\$|\$\{?([A-Za-z_]\w*)(:?[-+])?")
 _MOST_FILES = 100
 _NOT_SET = re.compile(r'The \\"(\w+)\\" variable is not set')
+
+
+def names_in(text: str) -> list[str]:
+    return [found[1] for found in REFERENCE.finditer(text) if found[1]]
 
 
 class Loader:
@@ -88,6 +94,7 @@ class Loader:
                 return None
             if not self._link_what_it_lacks(ran.errors):
                 break
+        self.look_up()
         raise UserError(self._explain(ran.errors))
 
     def _link_what_it_lacks(self, errors: str) -> bool:
@@ -100,8 +107,27 @@ class Loader:
             self.link(path, or_empty=True)
         return os.path.lexists(self._link_of(path))
 
-    def look_up(self, names: Sequence[str]) -> None:
-        """Has Compose say what these variables are, since only it knows how it reads a .env file."""
+    @property
+    def written(self) -> str:
+        """All its files, with nothing filled in."""
+        return json.dumps(list(map(as_json, self.documents)))
+
+    def written_for(self, service: str) -> list[tuple[str, Any]]:
+        """The keys of a service in every file, and those of the services that it extends."""
+        names, keys = [service], list[tuple[str, Any]]()
+        for name in names:
+            for document in self.documents:
+                own = document.entries.get("services", document).entries.get(name)
+                keys += [(key, as_json(node)) for key, node in own.entries.items()] if own else []
+            bases = (
+                str(base.get("service") if isinstance(base, dict) else base) for key, base in keys if key == "extends"
+            )
+            names += {*bases} - {*names}
+        return keys
+
+    def look_up(self, more_names: Sequence[str] = ()) -> None:
+        """Has Compose say what the variables are, since only it knows how it reads a .env file."""
+        names = list(dict.fromkeys([*names_in(self.written), *more_names]))
         probe = {
             "services": {"p": {"image": "p", "environment": {name: f"${{{name}+=}}${{{name}-}}" for name in names}}}
         }

@@ -1,5 +1,6 @@
 """What `docker compose up` would run, with where each value came from."""
 
+import itertools
 import json
 import os
 import re
@@ -9,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from hotfire.common.files import beside
+from hotfire.common.typed_yaml.convert import as_json
 from hotfire.common.typed_yaml.nodes import Node
-from hotfire.deployment.compose.loader import USUAL_NAMES, Loader
+from hotfire.deployment.compose.loader import REFERENCE, USUAL_NAMES, Loader, names_in
 from hotfire.deployment.compose.service import read_service
 from hotfire.deployment.container import Container, Outside
 from hotfire.deployment.gaps import unset
 from hotfire.deployment.tree import Tree
 
-_REFERENCE = re.compile(r"\$\$|\$\{?([A-Za-z_]\w*)(:?[-+])?")
 _NUMERIC = ("ports", "expose", "deploy", "gpus", "cpus", "mem_limit", "memswap_limit", "shm_size", "ulimits")
 _WITHOUT_ENV_FILES = ["--no-env-resolution"]
 
@@ -40,47 +41,42 @@ def read_compose(files: Sequence[Path], tree: Tree) -> list[Container]:
         return list(project.containers(files[0].parent))
 
 
-def _names_in(value: object) -> list[str]:
-    return [found[1] for found in _REFERENCE.finditer(json.dumps(value)) if found[1]]
-
-
-def _passed_on(service: Mapping[str, Any]) -> list[str]:
-    """The variables that it names with no value."""
-    listed = service.get("environment") or {}
-    bare = [name for name in listed if listed[name] is None] if isinstance(listed, dict) else listed
-    return [name for name in map(str, bare) if name.isidentifier()]
-
-
 class _Project:
     def __init__(self, loader: Loader, tree: Tree) -> None:
         self._loader = loader
         self._tree = tree
-        self._written = self._model(["--no-interpolate", *_WITHOUT_ENV_FILES], fills_in=False)
-        services = self._written.get("services") or {}
-        passed_on = [name for service in services.values() for name in _passed_on(service)]
-        loader.look_up([*dict.fromkeys([*_names_in(self._written), *passed_on, "COMPOSE_PROFILES"])])
         self._bare = self._model(_WITHOUT_ENV_FILES)
-        env_files = [path for name in self._bare.get("services") or {} for path, _ in self._env_files(name)]
+        services = self._bare.get("services") or {}
+        passed_on = [name for service in services for name in self._passed_on(service)]
+        loader.look_up([*passed_on, "COMPOSE_PROFILES"])
+        env_files = [path for name in services for path, _ in self._env_files(name)]
         for path in env_files:
             loader.link(path, or_empty=True)
         self._whole = self._model([]) if env_files else self._bare
 
-    def _model(self, options: Sequence[str], *, fills_in: bool = True) -> dict[str, Any]:
+    def _passed_on(self, service: str) -> Iterator[str]:
+        """The variables that it names with no value."""
+        for listed in (value or () for key, value in self._loader.written_for(service) if key == "environment"):
+            bare = [name for name in listed if listed[name] is None] if isinstance(listed, dict) else listed
+            yield from filter(str.isidentifier, map(str, bare))
+
+    def _model(self, options: Sequence[str]) -> dict[str, Any]:
         while True:
-            stand_ins = self._stand_ins() if fills_in else dict.fromkeys(self._loader.not_set, "unset")
+            stand_ins = self._stand_ins()
             model = self._loader.config(options, stand_ins)
-            if model is not None and (not fills_in or stand_ins == self._stand_ins()):
-                return _with_gaps(model, stand_ins if fills_in else {})  # type: ignore[no-any-return]
+            if model is not None and stand_ins == self._stand_ins():
+                return dict(_with_gaps(model, stand_ins))
 
     def _stand_ins(self) -> dict[str, str]:
         """For each variable that is not set, a value that Compose accepts where it stands, and that can be found."""
-        services = (self._written.get("services") or {}).values()
-        numeric = _names_in([[service.get(key) for key in _NUMERIC] for service in services])
-        sources = json.dumps([service.get("volumes") for service in services])
-        text = json.dumps(self._written)
-        numbers = (str(number) for number in range(61_001, 65_000) if str(number) not in text)
+        services = (each.entries.get("services", each).entries.values() for each in self._loader.documents)
+        keys = [(key, node) for some in services for service in some for key, node in service.entries.items()]
+        numeric = names_in(json.dumps([as_json(node) for key, node in keys if key in _NUMERIC]))
+        sources = json.dumps([as_json(node) for key, node in keys if key == "volumes"])
+        text = self._loader.written
+        numbers = (str(number) for number in itertools.count(61_001) if str(number) not in text)
         # A value would take the place of the default.
-        with_default = {found[1] for found in _REFERENCE.finditer(text) if found[2]}
+        with_default = {found[1] for found in REFERENCE.finditer(text) if found[2]}
         stand_ins = {}
         for name in sorted(self._loader.not_set):
             if name in with_default and not re.search(rf"\{{{name}:?\?", text):
@@ -115,13 +111,14 @@ class _Project:
         return every - {path for path, _ in self._env_files(name)}
 
     def _note_origins(self, container: Container) -> None:
-        written = self._written["services"].get(container.name, {})
-        outside = self._loader.outside
-        used = [*_names_in({key: value for key, value in written.items() if key not in container.left_out})]
-        container.outside |= {name: outside[name] for name in (*used, *_passed_on(written)) if name in outside}
-        container.outside_in_image = {
-            name: outside[name] for name in _names_in(written.get("image")) if name in outside
+        written, outside = self._loader.written_for(container.name), self._loader.outside
+        # Where its ports are published is left out, and so is whatever fills that in.
+        used = names_in(json.dumps([value for key, value in written if key not in container.left_out]))
+        in_image = names_in(json.dumps([value for key, value in written if key in ("image", "build")]))
+        container.outside |= {
+            name: outside[name] for name in (*used, *self._passed_on(container.name)) if name in outside
         }
+        container.outside_in_image = {name: outside[name] for name in in_image if name in outside}
 
         own = self._bare["services"][container.name].get("environment") or {}
         from_files = {name: value for name, value in container.env.items() if own.get(name) is None}

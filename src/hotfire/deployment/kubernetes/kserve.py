@@ -36,6 +36,8 @@ def read_inference_service(service: Node, objects: Objects, path: Path) -> Itera
 
 def _with_its_runtime(predictor: Node, objects: Objects) -> Node:
     model = at(predictor, "model")
+    if not model.entries:
+        raise UserError(f"{predictor.place}: its predictor has neither model nor containers; add one")
     runtime = at(_runtime_of(model, objects), "spec")
     first, *others = at(runtime, "containers").items or [Node({}, runtime.place)]
     own = {key: node for key, node in model.entries.items() if key not in _OF_THE_MODEL}

@@ -14,7 +14,7 @@ from hotfire.common.typed_yaml.nodes import Place
 from hotfire.deployment.container import Outside
 from hotfire.deployment.gaps import GAP, as_the_shell_sees, has_gap, is_unknown, is_unset_extra, unknown
 from hotfire.deployment.shell.conditions import holds
-from hotfire.deployment.shell.outputs import output_of
+from hotfire.deployment.shell.outputs import filtered, output_of
 from hotfire.deployment.shell.statements import Break, Continue, Exit, Jump, Return, Statements, Status, parse, text_of
 from hotfire.deployment.shell.variables import Variables
 from hotfire.deployment.shell.words import Words
@@ -71,7 +71,8 @@ class DryRun(Statements):
         self._depth = 0
         self._exports_all = False
         self._locals: list[dict[str, list[str]]] = []
-        self._printed: list[str] | None = None
+        # The commands of the `$(...)` at hand.
+        self._printing: list[ScriptCommand] | None = None
 
     def run_script(self, text: str, source: str) -> None:
         self._source = source
@@ -99,13 +100,20 @@ class DryRun(Statements):
         return Words(text, self.variables, self._output_of, splits=splits)
 
     def _output_of(self, text: str) -> str:
-        outer, self._printed = self._printed, []
+        outer, self._printing = self._printing, []
         self.in_a_subshell(lambda: self._follow_text(text))
-        printed, self._printed = self._printed, outer
-        if re.search(r"(?<!\|)\|(?!\|)|^\s*<", text) or len(printed) > 1 or any(map(is_unknown, printed)):
+        commands, self._printing = self._printing, outer
+        is_one_pipeline = len(re.findall(r"(?<!\|)\|(?!\|)", text)) == max(len(commands) - 1, 0)
+        output = "" if is_one_pipeline and not text.lstrip().startswith("<") else None
+        for number, command in enumerate(commands):
+            if output is not None and number:
+                output = filtered(command.words, output)
+            elif output is not None:
+                output = output_of(command.words, command.folder, is_on_this_host=not self._in_container)
+        if output is None or is_unknown(output):
             program = program_of(re.findall(r"[\w./-]+", text))
             return unknown(f"$({program})")
-        return "".join(printed)
+        return output
 
     def _follow_text(self, text: str, source: str | None = None) -> Status:
         """With no `source`, the text stands on the line at hand."""
@@ -216,10 +224,9 @@ class DryRun(Statements):
         exported = self.variables.environment() | env
         self.variables.spend(len(exported) // 10)
         self.commands.append(ScriptCommand(self._place(), words, wrapper, exported, self.variables.folder, end))
-        if self._printed is not None:
-            output = output_of(words, self.variables.folder, is_on_this_host=not self._in_container)
-            self._printed.append(unknown(words[0]) if output is None else output)
-        if _IS_THERE.match(" ".join(words)):
+        if self._printing is not None:
+            self._printing.append(self.commands[-1])
+        if _IS_THERE.match(" ".join(words)) or self._is_launch(words):
             return Status.SUCCEEDS
         return Status.UNKNOWN if words[0] in _ASKS else Status.SHOULD_SUCCEED
 
@@ -256,8 +263,8 @@ class DryRun(Statements):
 
     def _leave(self, how: str, code: str) -> None:
         """A guard that would stop the script before its engine starts does not stop it in production."""
-        if how == "return" and (code in ("", "0") or self.doubtful_depth):
-            raise Return
+        if how == "return" and (code in ("", "0") or self.doubtful_depth or self.asking_depth or self._has_launched):
+            raise Return(Status.of(code == "0" if code.isdecimal() else None))
         if how == "exit" and (self._has_launched or self.doubtful_depth):
             raise Exit
 
@@ -270,18 +277,18 @@ class DryRun(Statements):
                 self._exports_all = word[0] == "-"
 
     def _call(self, body: Node, arguments: list[str]) -> Status:
-        outer = self.variables.arguments
+        outer, doubts = self.variables.arguments, self.doubtful_returns
         self.variables.arguments = [outer[0], *arguments]
         self._locals.append({})
         try:
             status = self.follow(body)
-        except Return:
-            status = Status.UNKNOWN
+        except Return as returned:
+            status = returned.status
         finally:
             self.variables.arrays |= self._locals.pop()
             self.variables.arguments = outer
         # Its last statement is not all that decides: it may have returned earlier.
-        return Status.SHOULD_SUCCEED if "return" in text_of(body) else status
+        return Status.SHOULD_SUCCEED if self.doubtful_returns > doubts else status
 
     def _start_shell(
         self, text: str, source: str | None, arguments: list[str], env: Mapping[str, str], wrapper: list[str]

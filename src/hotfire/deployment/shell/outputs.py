@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 
 from hotfire.deployment.gaps import has_gap
@@ -28,4 +29,25 @@ def output_of(words: Sequence[str], folder: str, *, is_on_this_host: bool) -> st
             return str(os.getuid() if which == "-u" else os.getgid())
         case ["nproc"] if is_on_this_host:
             return str(os.cpu_count())
+    return None
+
+
+def filtered(words: Sequence[str], text: str) -> str | None:
+    """What a command makes of this input. These are the ways in which scripts count GPUs and name a model."""
+    if has_gap(text):
+        return None
+    line = " ".join(words)
+    if fields := re.fullmatch(r"awk -F ?(.) \{ ?print NF ?}", line):
+        return str(text.count(fields[1]) + 1)
+    if cut := re.fullmatch(r"cut -d ?(.) -f ?([1-9])", line):
+        return "".join(text.split(cut[1])[int(cut[2]) - 1 :][:1]) if cut[1] in text else text
+    match words:
+        case ["wc", "-l"]:
+            return str(text.count("\n") + 1)
+        case ["wc", "-w"]:
+            return str(len(text.split()))
+        case ["tr", "[:upper:]" | "A-Z", "[:lower:]" | "a-z"]:
+            return text.lower()
+        case ["tr", old, new] if len(old) == 1 and (len(new) == 1 or new == "\\n"):
+            return text.replace(old, new.replace("\\n", "\n"))
     return None

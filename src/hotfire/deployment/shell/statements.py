@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from hotfire.deployment.gaps import as_the_shell_sees, is_unknown
+from hotfire.deployment.gaps import as_the_shell_sees, is_unknown, unknown
 from hotfire.deployment.shell.variables import Variables
 from hotfire.deployment.shell.words import Words, calculate
 
@@ -40,7 +40,8 @@ class Exit(Jump):
 
 
 class Return(Jump):
-    pass
+    def __init__(self, status: Status) -> None:
+        self.status = status
 
 
 class Break(Jump):
@@ -67,9 +68,14 @@ def text_of(node: Node | None) -> str:
 class Statements(ABC):
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
+        variables.set("?", "0")
         self.functions: dict[str, Node] = {}
         # The branches that it is in and that may not be taken.
         self.doubtful_depth = 0
+        # The conditions that it is in.
+        self.asking_depth = 0
+        # How often a function has returned in such a branch.
+        self.doubtful_returns = 0
         self.line = 1
         self._steps = 0
 
@@ -116,8 +122,19 @@ class Statements(ABC):
             case "ERROR":
                 raise ValueError("this is not understood as bash; check its quotes and brackets")
             case _:
-                return self.simple(node)
+                return self._noted(self.simple(node))
         return Status.SHOULD_SUCCEED
+
+    def _noted(self, status: Status) -> Status:
+        self.variables.set("?", {Status.SUCCEEDS: "0", Status.FAILS: "1"}.get(status, unknown("?")))
+        return status
+
+    def _ask(self, nodes: Sequence[Node]) -> Status:
+        self.asking_depth += 1
+        try:
+            return self.follow_all(nodes)
+        finally:
+            self.asking_depth -= 1
 
     def follow_all(self, nodes: Sequence[Node]) -> Status:
         statuses = [self.follow(node) for node in nodes if node.is_named and node.type != "comment"]
@@ -144,6 +161,7 @@ class Statements(ABC):
             except Exit as leaving:
                 jump = leaving
             except Jump:
+                self.doubtful_returns += 1
                 ends.append(self.variables)
         self.doubtful_depth -= 1
         self.variables = own
@@ -159,7 +177,7 @@ class Statements(ABC):
         # The parser takes the words that follow `> file` for more files.
         more = [text_of(word) for each in redirects for word in each.children_by_field_name("destination")[1:]]
         if body and body.type == "command":
-            return self.simple(body, " ".join(more))
+            return self._noted(self.simple(body, " ".join(more)))
         return self.follow(body) if body else Status.SUCCEEDS
 
     def _list(self, node: Node) -> Status:
@@ -175,7 +193,7 @@ class Statements(ABC):
     def _if(self, node: Node, others: list[Node]) -> None:
         own = [child for child in node.children if child.type not in ("elif_clause", "else_clause")]
         then = next((at for at, child in enumerate(own) if child.type == "then"), len(own))
-        status = self.follow_all(own[:then])
+        status = self._ask(own[:then])
         branches = (lambda: self.follow_all(own[then:]), lambda: self._else(others))
         if status in (Status.SUCCEEDS, Status.FAILS):
             branches[status is Status.FAILS]()

@@ -38,11 +38,17 @@ def unwrap(words: list[str]) -> Unwrapped:
             break
         length = start
     wrapper = words[:length]
-    env = {found[1]: found[2] for found in map(ASSIGNMENT.fullmatch, wrapper) if found}
+    env = assigned_in(wrapper)
     # As in `tmux new -d "vllm serve ..."`.
     if length and " " in words[length]:
         return Unwrapped(wrapper, ["sh", "-c", words[length]], env)
     return Unwrapped(wrapper, words[length:], env)
+
+
+def assigned_in(wrapper: Sequence[str]) -> dict[str, str]:
+    """Apptainer's `--env` and srun's `--export` take several, with commas between them."""
+    parts = (part for word in wrapper for part in re.split(r"(?:,|^--env=|^--export=)(?=[A-Z_]\w*=)", word))
+    return {found[1]: found[2] for found in map(ASSIGNMENT.fullmatch, parts) if found}
 
 
 def _start_of_the_command(words: list[str], first: int) -> int | None:
