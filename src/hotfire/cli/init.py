@@ -20,6 +20,7 @@ import click
 )
 @click.option("--model", metavar="NAME", help="The model, if the file does not name it.")
 @click.option("--service", metavar="NAME", help="With --from: the engine's, where the file holds several.")
+@click.option("--env-file", metavar="FILE", help="With --from: the one that you give docker compose.")
 @click.option("--chart", metavar="CHART", help="With --from: the chart, for values that are not beside it.")
 @click.option("--args", metavar="WORDS", help="With --from: the arguments that you give the script.")
 @click.option("--prompts", type=click.Path(path_type=Path), metavar="FILE", help="With --from: your own requests.")
@@ -31,6 +32,7 @@ def init(
     versions: str | None,
     model: str | None,
     service: str | None,
+    env_file: str | None,
     chart: str | None,
     args: str | None,
     prompts: Path | None,
@@ -42,14 +44,14 @@ def init(
     from hotfire.common.text import inert
     from hotfire.deployment.read import DeploymentKey
 
-    if not files and (service or chart or args or prompts):
-        raise click.UsageError("--service, --chart, --args and --prompts go with --from FILE")
+    if not files and (service or env_file or chart or args or prompts):
+        raise click.UsageError("--service, --env-file, --chart, --args and --prompts go with --from FILE")
     keys: dict[str, object] = {}
     names = [name.strip() for name in versions.split(",")] if versions else []
     server, notes = None, []
     is_new = not (folder / "hotfire.yaml").exists()
     if files:
-        keys, server = matrix_for(DeploymentKey(files, service, chart, _words(args)), engine, folder)
+        keys, server = matrix_for(DeploymentKey(files, service, env_file, chart, _words(args)), engine, folder)
     if server and is_new and (sources := sources_of(server)):
         question = f"Where should versions of {server.engine} come from?"
         key = _ask(question, next(iter(sources)), click.Choice(list(sources))) if len(sources) > 1 else "image"

@@ -57,7 +57,8 @@ def matrix_for(deployment: DeploymentKey, engine: str | None, folder: Path) -> t
     files = [os.path.relpath(file, folder) for file in deployment.file]
     chart = deployment.chart
     chart = os.path.relpath(chart, folder) if chart and Path(chart).exists() else chart
-    more = {"service": deployment.service, "chart": chart, "args": list(deployment.args)}
+    env_file = deployment.env_file and os.path.relpath(deployment.env_file, folder)
+    more = {"service": deployment.service, "env_file": env_file, "chart": chart, "args": list(deployment.args)}
     more = {key: value for key, value in more.items() if value}
     file = files if files[1:] else files[0]
     keys = {"deployment": {"file": file, **more} if more else file, **({"engine": engine} if engine else {})}

@@ -86,6 +86,8 @@ class Container:
     # The other files that it was read from, or would be if they were there.
     files: list[Path] = field(default_factory=list)
     gpus: int = 0
+    # Its kind of file has no place to ask for one.
+    gpus_are_unsaid: bool = False
     # What it gets in place of a whole GPU, and the memory of that if it is known.
     slice: str | None = None
     slice_bytes: int | None = None

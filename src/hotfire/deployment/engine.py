@@ -138,16 +138,22 @@ def split_launcher(words: Sequence[str], habits: Habits) -> int | None:
 
 def _needs_a_gpu(container: Container, habits: Habits, flags: CommandLine) -> bool:
     """Whether its engine, its build or its flags are for a GPU, and nothing says that it runs on the CPU."""
-    image = (container.image or "").lower()
+    image = (container.image or "".join(container.words[:1])).lower()
     if (layers := flags.get(habits.gpu_layers)) is not None:
         # llama.cpp's plain builds are for the CPU, and ignore it.
         return layers not in ("0", "none") and not re.fullmatch(r"(server|full)(-b\d+)?", split_image(image)[1])
     is_on_the_cpu = (
         re.search(r"(?<![a-z])(cpu|xeon|openvino)(?![a-z])", image)
-        or flags.get(["--device", "VLLM_TARGET_DEVICE"]) == "cpu"
+        or flags.get(["--device", "VLLM_TARGET_DEVICE"]) in ("cpu", "none")
         or any(name.startswith(("VLLM_CPU_", "SGLANG_USE_CPU")) for name in flags.env)
     )
     is_for_gpus = habits.needs_gpu or "cuda" in image or any(name.startswith("CUDA_") for name in flags.env)
+    is_a_cpu_build = bool(habits.gpu_layers and container.image)
+    if container.gpus_are_unsaid and habits.launcher and not (is_for_gpus or is_on_the_cpu or is_a_cpu_build):
+        container.may_need(
+            "gpus: 0, if production has no GPU. The file does not say, and the engine takes one if it can"
+        )
+        return True
     return not is_on_the_cpu and is_for_gpus
 
 

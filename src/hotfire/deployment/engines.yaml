@@ -71,7 +71,7 @@ tgi:
 llama.cpp:
   gpu_layers: [-ngl, --gpu-layers, --n-gpu-layers, LLAMA_ARG_N_GPU_LAYERS]
   launcher: '\bllama-server'
-  image: 'llama[._-]?cpp(-server)?$'
+  image: 'llama[._-]?cpp(-(server|docker|cuda|cpu|gpu|custom|local))*$'
   signs: '^(?!.*llama-cpp\.server).*(\bLLAMA_ARG_|--ctx-size|--n-gpu-layers|-ngl\b)'
   conda: llama.cpp
   lists_models: [--models-dir, --models-preset, LLAMA_ARG_MODELS_DIR, LLAMA_ARG_MODELS_PRESET]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hotfire.deployment.container import Container
 from hotfire.deployment.gaps import has_gap
 from hotfire.deployment.inside import look_inside
+from hotfire.deployment.shell.wrappers import inline_script
 from hotfire.deployment.tree import Tree
 
 _NAME = r"[\w][\w./:-]*"
@@ -33,7 +34,9 @@ def find_model(container: Container, others: Sequence[Container], tree: Tree) ->
     own = [*map(" ".join, container.commands_inside), *built]
     made = [name for line in own for verb, name in _BY_COMMAND.findall(line) if verb == "create"]
     baked = list(_pulled(built))
-    nearby = [*container.commands_nearby, *(words for each in others for words in (*each.commands_inside, each.words))]
+    hooks = [words for words in container.commands_nearby if inline_script(words)]
+    nearby = [each.words for words in hooks for each in look_inside(container, tree, words).commands]
+    nearby += [*container.commands_nearby, *(words for each in others for words in (*each.commands_inside, each.words))]
     # A service on Ollama's image may have only `pull NAME` for its command.
     nearby += (["ollama", *each.words] for each in others if each.words[:1] in (["pull"], ["run"]))
     names = [*made, *baked, *_pulled([*own, *map(" ".join, nearby)])]

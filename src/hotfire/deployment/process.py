@@ -48,6 +48,7 @@ def read_process(command: ScriptCommand, script: Sequence[ScriptCommand], tree: 
     container.command = [_on_the_host(word, command.folder, binds, tree) for word in command.words]
     # Apptainer passes these on without their prefix.
     container.env = {re.sub(r"^(APPTAINER|SINGULARITY)ENV_", "", name): text for name, text in command.exported.items()}
+    container.gpus_are_unsaid = True
     container.left_out += [program_of(command.wrapper)] if command.wrapper else []
     container.release = installed_by([" ".join(each.words) for each in script])[1]
     container.release = container.release or _installed_release(launch.engine, command, script)
@@ -68,7 +69,9 @@ def _on_the_host(word: str, folder: str, binds: Sequence[Mount], tree: Tree) -> 
             return flag + equals + str(Path(bind.source, Path(value).relative_to(bind.target)))
     if not value or has_gap(value) or "://" in value or "\0" in value:
         return word
-    path = beside(folder, value)
+    # A script is often started from the root of its repository, and not from its own folder.
+    places = [beside(each, value) for each in (Path(folder), *Path(folder).parents[:5]) if each.name]
+    path = next(filter(tree.has, places), beside(folder, value))
     is_a_path = _RELATIVE.fullmatch(value) or ("/" in value and tree.has(path))
     return flag + equals + str(path) if is_a_path else word
 

@@ -23,6 +23,7 @@ from hotfire.deployment.kubernetes.envsubst import substituted
 from hotfire.deployment.kubernetes.render import KUSTOMIZATIONS, chart_of, read_chart, read_kustomization
 from hotfire.deployment.kubernetes.workloads import read_kubernetes
 from hotfire.deployment.script import read_script
+from hotfire.deployment.shell.wrappers import SHELL
 from hotfire.deployment.systemd import UNIT, read_unit
 from hotfire.deployment.tree import Tree
 from hotfire.deployment.unsupported import SPLIT, is_half_of_a_split
@@ -40,6 +41,8 @@ class DeploymentKey(Struct, frozen=True):
     # Several are laid over each other, as with `-f` of Compose and of Helm.
     file: tuple[str, ...]
     service: str | None = None
+    # As for `docker compose --env-file`.
+    env_file: str | None = None
     chart: str | None = None
     # Those of a script.
     args: Words = ()
@@ -93,10 +96,10 @@ def _containers(paths: Sequence[Path], key: DeploymentKey, folder: Path, tree: T
         if not (chart := chart_of(path, tree)):
             raise UserError(f"{source}: is a Helm template with no Chart.yaml around it; give the chart's values")
         return read_chart(chart, [], path, tree)
-    return _of_yaml(paths, tree)
+    return _of_yaml(paths, beside(folder, key.env_file) if key.env_file else None, tree)
 
 
-def _of_yaml(paths: Sequence[Path], tree: Tree) -> list[Container]:
+def _of_yaml(paths: Sequence[Path], env_file: Path | None, tree: Tree) -> list[Container]:
     path, source, problems = paths[0], tree.name_of(paths[0]), Problems()
     text = tree.text(path)
     text, from_the_shell = substituted(text) if re.search(r"(?m)^kind:", text) else (text, {})
@@ -105,7 +108,8 @@ def _of_yaml(paths: Sequence[Path], tree: Tree) -> list[Container]:
     services = first["services"].entries.values() if "services" in first else ()
     # Compose has tags of its own, such as !override, and reports the file's mistakes itself.
     if ("include" in first or (services and all(node.entries for node in services))) and "kind" not in first:
-        return read_compose(paths if paths[1:] or not services else with_its_base(path, documents[0], tree), tree)
+        files = paths if paths[1:] or not services else with_its_base(path, documents[0], tree)
+        return read_compose(files, env_file, tree)
     is_a_manifest = any("kind" in document.entries for document in documents)
     if (chart := chart_of(path, tree)) and not (is_a_manifest and "metadata" in first) and not _is_vllm_config(first):
         return read_chart(chart, paths, path, tree)
@@ -133,7 +137,7 @@ def _of_a_dockerfile(path: Path, tree: Tree) -> Container:
     """No file says what its context is, so that is the nearest folder that holds what it copies."""
     containers = []
     for context in path.parents[:3]:
-        containers.append(container := Container(path.name, Place(tree.name_of(path), 1)))
+        containers.append(container := Container(path.name, Place(tree.name_of(path), 1), gpus_are_unsaid=True))
         build_into(container, Build(str(context), str(path)), tree)
         if container.build is None:
             raise UserError(container.unbuildable)
@@ -179,7 +183,11 @@ def _rank(container: Container) -> tuple[bool, bool, int, bool]:
     surely = recognise(container)[0]
     sign = min(surely, 2) or int(bool(container.gpus))
     lines = map(" ".join, [container.words, *container.commands_inside])
-    serves = surely == 3 or not any(map(_HELPER.search, lines))
+    is_a_client = (
+        re.match(r"(https?://)?(?!localhost)[a-z]", container.env.get("OLLAMA_HOST", "")) and not container.port
+    )
+    is_only_a_shell = len(container.words) == 1 and SHELL.fullmatch(container.words[0])
+    serves = surely == 3 or not (is_a_client or is_only_a_shell or any(map(_HELPER.search, lines)))
     return bool(sign) and serves, not container.is_off, sign, serves
 
 

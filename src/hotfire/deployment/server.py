@@ -27,6 +27,8 @@ from hotfire.engines.profile import Profile
 
 _NO_VALUE_FOLLOWS = re.compile(r"=|^--(trust|enable|disable|enforce|no)[-_]")
 _OFFLINE = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "LLAMA_OFFLINE", "LLAMA_ARG_OFFLINE")
+_WRITTEN_TO = re.compile(r"HOME|TORCH_HOME|(?!HF_|HUGGING|TRANSFORMERS)\w+_CACHE_(DIR|ROOT|PATH|HOME)")
+_FETCHES = re.compile(r"\b(\w*download|wget|curl|git|cp|aws|gsutil|rclone|aria2c)\b")
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.gguf)")
 
 
@@ -143,7 +145,8 @@ class _Takeover:
         container = self._container
         places = [each.target for each in (*container.mounts, *container.image_files)]
         places += [need.name for need in container.needs if need.kind == "volume"]
-        return bool(self._own or container.build_steps) or any(Path(path).is_relative_to(each) for each in places)
+        steps = [*container.build_steps, *map(" ".join, container.commands_inside)]
+        return any(map(_FETCHES.search, steps)) or any(Path(path).is_relative_to(each) for each in places)
 
     def _read_config(self) -> dict[str, str]:
         container, name = self._container, self._flags.get(self._profile.config_flags) or ""
@@ -168,7 +171,7 @@ class _Takeover:
         left = leave_production(editable)
         container.left_out += [f"{name}, so that it joins nothing of production's" for name in left]
         if container.is_process:
-            own_files = editable.remove([*self._habits.own_files, "HOME"])
+            own_files = editable.remove([*self._habits.own_files, *filter(_WRITTEN_TO.fullmatch, editable.env.copy())])
             container.left_out += [f"{name}, so that production's files stay as they are" for name in own_files]
         seen = CommandLine(self._flags.words, self._flags.env)
         # Which address a script gives its own process is no way out of the container.

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -61,8 +61,8 @@ def as_deployed(
         container=container.name,
         taken=tuple(_taken(deployment)),
         left_out=tuple(dict.fromkeys(left_out)),
-        missing=tuple(dict.fromkeys(need.text for need in missing)),
-        wanted=tuple(dict.fromkeys(need.text for need in needs if need not in missing)),
+        missing=_once_each(missing),
+        wanted=_once_each([need for need in needs if need not in missing]),
         secret_names=tuple(sorted(cell.secrets.keys() & settings.env.keys())),
         model_is_inner=is_inner,
         is_offline=server.is_offline and is_inner,
@@ -72,6 +72,14 @@ def as_deployed(
         takes_flags=own_start is None or own_start.takes_flags,
     )
     return replace(cell, deployed=deployed, doubts=(*cell.doubts, *_doubts(cell, deployment)))
+
+
+def _once_each(needs: Sequence[Need]) -> tuple[str, ...]:
+    """A variable may be needed in several places."""
+    by_subject: dict[str, str] = {}
+    for need in needs:
+        by_subject.setdefault(need.text.partition(": ")[0], need.text)
+    return tuple(by_subject.values())
 
 
 def _with_its_settings(

@@ -32,8 +32,8 @@ def names_in(text: str) -> list[str]:
 
 
 class Loader:
-    def __init__(self, files: Sequence[Path], tree: Tree, links: Path) -> None:
-        self._given = files
+    def __init__(self, files: Sequence[Path], env_file: Path | None, tree: Tree, links: Path) -> None:
+        self._env_file = env_file
         self._tree = tree
         self._links = links
         self._folder = files[0].parent
@@ -52,6 +52,11 @@ class Loader:
             self._options = []
             for name in USUAL_NAMES:
                 self._link_yaml(files[0].with_name(name.replace(".", ".override.")))
+
+        if env_file:
+            tree.text(env_file)
+            self.link(env_file)
+            self._options += ["--env-file", str(self._link_of(env_file))]
 
     def _link_of(self, path: Path) -> Path:
         return self._links / path.relative_to("/")
@@ -131,7 +136,8 @@ class Loader:
         probe = {
             "services": {"p": {"image": "p", "environment": {name: f"${{{name}+=}}${{{name}-}}" for name in names}}}
         }
-        for dot_env in (path for path in self.files if path.name == ".env" and self._tree.has(path)):
+        dot_envs = (path for path in self.files if path.name == ".env" and self._tree.has(path))
+        for dot_env in (*filter(None, [self._env_file]), *dot_envs):
             words = ["--project-name", "p", "--env-file", str(self._link_of(dot_env)), "--file", "-", "config"]
             ran = self._run([*words, "--format", "json"], {}, json.dumps(probe))
             if not ran.succeeded:

@@ -35,9 +35,9 @@ def with_its_base(path: Path, document: Node, tree: Tree) -> list[Path]:
     return [base, path] if is_partial and path.name not in USUAL_NAMES and base != path else [path]
 
 
-def read_compose(files: Sequence[Path], tree: Tree) -> list[Container]:
+def read_compose(files: Sequence[Path], env_file: Path | None, tree: Tree) -> list[Container]:
     with tempfile.TemporaryDirectory(prefix="hotfire-compose-") as links:
-        project = _Project(Loader(files, tree, Path(links).resolve()), tree)
+        project = _Project(Loader(files, env_file, tree, Path(links).resolve()), tree)
         return list(project.containers(files[0].parent))
 
 
