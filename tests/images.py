@@ -44,8 +44,9 @@ def llama_image(client, name, prefix):
         for path in (prefix / "lib").glob("libmkl_*.so.*")
         if re.search(r"_(core|intel_lp64|gnu_thread|(vml_)?(def|avx2|avx512))\.so", path.name)
     ]
-    files = _in_place({server, *mkl, *libraries_of(server)})
-    return import_image(client, name, files, [f"ENTRYPOINT {json.dumps([str(server)])}"])
+    shell = Path("/bin/sh")
+    files = _in_place({server, shell, *mkl, *libraries_of(server, shell)})
+    return import_image(client, name, files, [f"ENTRYPOINT {json.dumps([str(server)])}", f"ENV PATH={server.parent}"])
 
 
 def python_image(client, name):

@@ -22,19 +22,6 @@ def commit(folder, **files):
         subprocess.run(["git", *words.split()], cwd=folder, check=True, capture_output=True)
 
 
-@pytest.fixture
-def changed(tmp_path, monkeypatch, tmp_path_factory):
-    monkeypatch.setenv("HOTFIRE_CACHE", str(tmp_path_factory.mktemp("cache")))
-
-    def changed(then, now, **options):
-        commit(tmp_path, **{"matrix": "deployment: server"} | then)
-        for name, text in now.items():
-            (tmp_path / name).write_text(text)
-        return plan([str(tmp_path / "matrix")], against="HEAD", to_run=True, **options)
-
-    return changed
-
-
 def line(tag="v0.9.0", rest="a/b", options=""):
     return f"docker run {options} vllm/vllm-openai:{tag} {rest}"
 

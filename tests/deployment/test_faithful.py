@@ -29,16 +29,6 @@ def compose(top=None, **service):
     return json.dumps({"services": {"llm": {"image": VLLM, "command": "a/b"} | service}} | (top or {}))
 
 
-@pytest.fixture
-def planned(tmp_path):
-    def planned(server, keys="", **files):
-        for name, text in (files | {"server": server}).items():
-            (tmp_path / name).write_text(text)
-        return cells_of(tmp_path, f"deployment: server\n{keys}")[0]
-
-    return planned
-
-
 @pytest.mark.parametrize(
     ("server", "gpus"),
     [

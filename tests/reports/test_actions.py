@@ -46,7 +46,7 @@ def test_a_cell_that_no_runner_can_take_is_refused(project):
 def test_the_examples_beside_a_deployment_are_valid(project, prompts):
     (project.folder / "run.sh").write_text("docker run vllm/vllm-openai:v0.11.0 --model org/model")
     (project.folder / "prompts.txt").write_text("Say hello.\n")
-    project.hotfire("init", "--from", "run.sh", *prompts)
+    project.hotfire("init", "--from", "run.sh", "--versions", "v0.11.0,v0.12.0", *prompts)
     keys, _, examples = (project.folder / "hotfire.yaml").read_text().partition("change does.\n")
     (project.folder / "hotfire.yaml").write_text(keys + "\n" + re.sub(r"(?m)^# ", "", examples))
     planned = project.hotfire("plan", "hotfire.yaml")

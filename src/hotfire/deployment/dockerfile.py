@@ -29,6 +29,10 @@ from hotfire.deployment.tree import Tree
 FROM_LINE = re.compile(r"(?mi)\A(\s*(#.*|ARG .*)?\n)*\s*FROM +\S")
 _HEREDOC = re.compile(r"(?mi)^((?:RUN|COPY|ADD) [^\n]*?)<<-?(['\"]?)(\w+)\2([^\n]*)\n((?:[^\n]*\n){0,500}?)\s*\3$")
 _NAMES_A_RELEASE = re.compile(r"(?i)(vllm|sglang|llama|lmdeploy|tgi|trtllm)\w*?_(version|tag|ref|commit|release|build)")
+_HAS_NO_ENGINE = re.compile(
+    r"(^|/)(scratch|python|ubuntu|debian|alpine|fedora|\w+linux|ubi\d+[\w-]*|cuda[\w-]*|pytorch|\w*conda3?|uv|node)([:@]|$)"
+)
+_GETS_AN_ENGINE = re.compile(r"(?i)\b(git clone|curl|wget)\b[^\n&;]*(llama\.cpp|ollama|vllm|sglang)|\bcmake\b")
 _WRITES_A_FILE = re.compile(r"cat +> *(\S+)")
 
 
@@ -110,9 +114,14 @@ class _Dockerfile:
             raise UserError(f"{Place(self._source, with_engine.origin.first_line)}: {gap[2]} has no value; give it one")
 
         runs = list(dict.fromkeys(run for each in self._stages.values() for run in each.runs))
+        runs += self._requirements(runs)
         package, release = installed_by(runs)
+        # Unless it is told to, pip leaves the engine of the image as it is.
+        upgrades = release or any(installed_by([run])[0] and re.search(r" (-U|--upgrade) ", run) for run in runs)
+        package = None if engine_of_image(with_engine.base) and not upgrades else package
         named = next((name for name in self._arguments if _NAMES_A_RELEASE.fullmatch(name)), None)
-        is_the_base = engine_of_image(with_engine.base) and not package
+        brings_it = named or _HAS_NO_ENGINE.search(with_engine.base) or any(map(_GETS_AN_ENGINE.search, runs))
+        is_the_base = (engine_of_image(with_engine.base) or not brings_it) and not package
         container.image = with_engine.base
         container.release = None if is_the_base else self._arguments[named] if named else release
         container.build = replace(
@@ -131,6 +140,13 @@ class _Dockerfile:
         note_probe(container, stage.probe)
         for port in stage.ports:
             note_port(container, port)
+
+    def _requirements(self, runs: list[str]) -> list[str]:
+        """An install for each line of the requirement files that it installs."""
+        names = {Path(name).name for run in runs for name in re.findall(r"-r +(\S+\.txt)", run)}
+        copied = (Path(each) if each.endswith(name) else Path(each, name) for each in self._inputs for name in names)
+        lines = (line for path in filter(self._tree.has, copied) for line in self._tree.text(path).splitlines())
+        return [f"pip install {line}" for line in lines if line[:1].isalpha()]
 
     def _words(self, text: str, *, splits: bool = False) -> list[str]:
         return Words(text, self._variables, lambda _: unknown("$(...)"), splits=splits).all_words()

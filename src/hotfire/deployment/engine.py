@@ -82,9 +82,7 @@ def installed_by(commands: Sequence[str]) -> tuple[str | None, str | None]:
     packages = "|".join(habits.pip.partition("[")[0] for habits in known_engines().values() if habits.pip)
     wanted = re.compile(rf"""[\s"']((?:{packages})(?:\[[\w,-]+])?)(?: ?== ?([\w.]+)|(?=[\s"'<>~]|$))""")
     installs = re.findall(r"\b(?:pip3? install|uv add)\b[^&;|\n]*", "\n".join(commands))
-    # With extras alone, pip leaves the engine of the image as it is.
-    found = [each for line in installs for each in wanted.finditer(line) if each[2] or "[" not in each[1]]
-    found = found or [each for line in installs for each in wanted.finditer(line)]
+    found = sorted((each for line in installs for each in wanted.finditer(line)), key=lambda each: bool(each[2]))
     return (found[-1][1], found[-1][2]) if found else (None, None)
 
 

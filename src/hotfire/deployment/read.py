@@ -165,6 +165,9 @@ def _choose(containers: list[Container], service: str | None, source: str) -> Co
         raise UserError(f"{source}: describes no server; {_KINDS}")
     ranks = list(map(_rank, containers))
     best = [each for each, rank in zip(containers, ranks, strict=True) if rank == max(ranks)]
+    # Of two that start alike, one with no port is there for its command line.
+    with_a_port = [(each.image, each.words) for each in best if each.port or each.probed_port]
+    best = [each for each in best if each.port or each.probed_port or (each.image, each.words) not in with_a_port]
     if any(_start_of(each) != _start_of(best[0]) for each in best):
         fix = f"name one, as in deployment: {{file: {Path(source).name}, service: {best[0].name}}}"
         raise UserError(f"{source}: any of {', '.join(each.name for each in best)} may be the engine; {fix}")

@@ -122,9 +122,8 @@ class _Takeover:
         sort_mounts(container, self._habits, self._tree, named, keeps_caches=keeps_caches)
         self._close_gaps()
         if model and is_inner and model.startswith("/") and not self._may_hold(model):
-            container.may_need(
-                f"{model}, unless its image holds that: add docker: {{volumes: [./folder:{Path(model).parent}]}}"
-            )
+            folder = Path(model).parent if model.endswith(".gguf") else model
+            container.may_need(f"{model}, unless its image holds that: add docker: {{volumes: [./folder:{folder}]}}")
         self._settle_container()
         has_words = container.image and (self._launcher or container.entrypoint is not None or "{model}" in flags.words)
         return Server(

@@ -138,6 +138,8 @@ def with_deployment(
         model = f"./{Path(model).relative_to(folder)}"
     deployment = Deployment(named.file[-1], server, model, "versions" in keys)
     deployment, versions = _with_what_runs(deployment, keys, tree, find_current)
+    if server.own_start and model is None and len(keys["models"].items if "models" in keys else ()) > 1:
+        problems.add(keys["models"].place, "the deployment's script chooses the model, so only one would run; keep one")
     axes = _node({"versions": versions, "models": model}, container.place)
     return Node(axes.entries | keys, document.place), deployment
 

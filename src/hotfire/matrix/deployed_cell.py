@@ -175,7 +175,7 @@ def _fitted(cell: Cell, server: Server, *, keeps_model: bool, matrix_sets_gpus: 
     """The profile, less what would make the engine run otherwise than it is deployed."""
     profile, launcher = cell.profile, server.launcher
     is_process = server.container.is_process
-    names_the_model = is_process and not cell.settings.image and "{model}" in (launcher or ())
+    names_the_model = "{model}" in (launcher or ()) and not (is_process and cell.settings.image)
     unwanted = [("{model}",)] * ((keeps_model and not (is_process and server.model)) or names_the_model)
     unwanted += [("{gpus}",)] * (not matrix_sets_gpus)
     profile = replace(profile, flags={names: value for names, value in profile.flags.items() if value not in unwanted})

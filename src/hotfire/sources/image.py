@@ -57,6 +57,11 @@ def pull_image(name: str, say: Say, *, keeps_tag: bool = False) -> Source:
         return _source(pulled, name)
 
 
+def was_built_here(name: str) -> bool:
+    with daemon.connect(timeout_s=8) as client:
+        return (local := _local(client, name)) is not None and _digest(local, name) is None
+
+
 def _as_a_digest(client: docker.DockerClient, name: str) -> tuple[str, str | None]:
     """What the registry has under this name today, and the problem if it does not say."""
     try:
