@@ -233,3 +233,27 @@ def test_a_config_map_in_the_next_file_is_found(planned):
 def test_newer_ways_to_name_the_model_and_the_gpus(planned, line, model, gpus):
     cell = planned(f"docker run --entrypoint '' own:1 {line}")
     assert (cell.model, cell.gpus, build_command(cell).words.count(model)) == (model, gpus, 1)
+
+
+def test_a_settings_file_that_the_script_writes_is_given_to_the_engine(planned):
+    script = 'cat > v.yaml <<END\nmodel: "a/b"\ntensor-parallel-size: ${TP:-2}\nEND\n'
+    for line in ("vllm serve --config v.yaml", "docker run -v ./v.yaml:/v.yaml vllm/vllm-openai --config /v.yaml"):
+        cell = planned(f"#!/bin/sh\n{script}{line}")
+        assert (cell.model, cell.gpus, cell.deployed.missing) == ("a/b", 2, ())
+
+
+def test_a_script_that_a_dockerfile_writes_is_read(planned):
+    steps = "RUN echo '#!/bin/sh' > /s && echo 'vllm serve a/b --port 9' >> /s"
+    cell = planned(f'FROM vllm/vllm-openai:v1\n{steps}\nENTRYPOINT ["/s"]')
+    assert (cell.model, cell.profile.port) == ("a/b", 9)
+
+
+def test_a_clone_of_the_engine_is_made_at_the_versions_tag(planned):
+    dockerfile = "FROM ubuntu:24.04\nRUN git clone https://example.org/a/llama.cpp && make\nCMD llama-server -m /a.gguf"
+    assert "git clone --branch b6999 https:" in with_base(
+        dockerfile, planned(dockerfile, "versions: [6999]").build, "a"
+    )
+
+
+def test_a_size_that_the_script_counts_takes_every_gpu(planned):
+    assert planned("docker run --gpus 4 --entrypoint sh x -c 'vllm serve a/b -tp $(nvidia-smi -L | wc -l)'").gpus == 4

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hotfire.common.command_line import CommandLine, is_flag, values_by_name
 from hotfire.deployment.container import Container, Need
 from hotfire.deployment.engine import Habits, launch_in, split_image, split_launcher
-from hotfire.deployment.gaps import GAP, as_the_shell_sees, has_gap
+from hotfire.deployment.gaps import GAP, as_the_shell_sees, has_gap, is_unset_extra
 from hotfire.deployment.inside import Inside, look_inside
 from hotfire.deployment.shell.wrappers import SHELL, inline_script, program_of
 from hotfire.deployment.tree import Tree
@@ -86,7 +86,7 @@ def own_start(container: Container, inside: Inside, profile: Profile, habits: Ha
     words, env = container.words, container.whole_env
     launch = next(iter(inside.launches), None)
     if launch and (found := launch_in(launch.words)):
-        seen = [word for word in launch.words[found.length :] if as_the_shell_sees(word)]
+        seen = [word for word in launch.words[found.length :] if not is_unset_extra(word)]
         flags = CommandLine(seen, env | launch.exported)
         _forget_what_differs(flags, inside)
         words = _passing_flags_on(words, launch.end) if len(inside.launches) == 1 else words
@@ -116,7 +116,9 @@ def own_start(container: Container, inside: Inside, profile: Profile, habits: Ha
             container.needs.append(Need("variable", gap[2], text))
         flags.replace(profile.api_key_from, as_the_shell_sees(flags.get(profile.api_key_from) or ""))
     for name in (
-        sorted(inside.not_set & {gap[2] for word in launch.words for gap in GAP.finditer(word)}) if launch else ()
+        sorted(inside.not_set & {gap[2] for word in launch.words for gap in GAP.finditer(word) if not gap[1]})
+        if launch
+        else ()
     ):
         container.needs.append(Need("optional_env", name, f"{name}, which its script reads: set it under env"))
     if launch is None:

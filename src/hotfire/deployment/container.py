@@ -53,6 +53,10 @@ class Mount(NamedTuple):
         return cls(source, target.rstrip("/") or "/", "ro" in ",".join(modes).split(","))
 
 
+# What a version replaces: the base's tag, a build argument, a package that is installed on top, or what is cloned.
+VersionSource = Literal["base", "argument", "pip", "clone"]
+
+
 class Build(Struct, frozen=True):
     """How an image is built from a Dockerfile."""
 
@@ -62,9 +66,11 @@ class Build(Struct, frozen=True):
     target: str | None = None
     # Of the FROM that the cell's image takes the place of.
     base_lines: tuple[int, int] = (1, 1)
-    # What a version replaces: the tag of that image, a build argument, or a package that is installed on top.
-    version_from: Literal["base", "argument", "pip"] | None = None
+    version_from: VersionSource | None = None
+    # Of that argument or that package.
     version_name: str | None = None
+    # The tag at which the engine's repository is cloned.
+    ref: str = ""
     # What it copies from the context.
     inputs: tuple[str, ...] = ()
 

@@ -5,6 +5,7 @@ import io
 import json
 import posixpath
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,11 +18,12 @@ from msgspec.structs import replace
 from hotfire.common.errors import UserError
 from hotfire.common.files import beside
 from hotfire.common.typed_yaml.nodes import Place
-from hotfire.deployment.container import Build, Container, Mount
+from hotfire.deployment.container import Build, Container, Mount, VersionSource
 from hotfire.deployment.docker_options import note_port, note_probe
 from hotfire.deployment.engine import engine_of_image, installed_by
 from hotfire.deployment.gaps import GAP, as_the_shell_sees, has_gap, unknown
 from hotfire.deployment.held_files import as_a_file
+from hotfire.deployment.shell.dry_run import DryRun
 from hotfire.deployment.shell.variables import Variables
 from hotfire.deployment.shell.words import Words
 from hotfire.deployment.tree import Tree
@@ -33,7 +35,7 @@ _HAS_NO_ENGINE = re.compile(
     r"(^|/)(scratch|python|ubuntu|debian|alpine|fedora|\w+linux|ubi\d+[\w-]*|cuda[\w-]*|pytorch|\w*conda3?|uv|node)([:@]|$)"
 )
 _GETS_AN_ENGINE = re.compile(r"(?i)\b(git clone|curl|wget)\b[^\n&;]*(llama\.cpp|ollama|vllm|sglang)|\bcmake\b")
-_WRITES_A_FILE = re.compile(r"cat +> *(\S+)")
+_CLONE = re.compile(r"git clone\b(?=[^&;\n]*/(llama\.cpp|vllm|sglang|ollama)\b)(?![^&;\n]* (-b|--branch)\b)")
 
 
 class _Instruction(NamedTuple):
@@ -59,6 +61,8 @@ class _Stage:
     runs: list[str] = field(default_factory=list)
     ports: list[str] = field(default_factory=list)
     probe: str = ""
+    # By path, the text of the files that its steps write.
+    written: dict[str, str] = field(default_factory=dict)
 
 
 def _instructions(text: str) -> Iterator[_Instruction]:
@@ -78,6 +82,8 @@ def _instructions(text: str) -> Iterator[_Instruction]:
 def build_into(container: Container, build: Build, tree: Tree) -> None:
     """Gives the container what its image would bring. That matters only if it is the engine's, so nothing is raised."""
     path = Path(build.dockerfile)
+    if not tree.has(path) and tree.has(in_lower_case := path.with_name(path.name.lower())):
+        path, build = in_lower_case, replace(build, dockerfile=str(in_lower_case))
     container.files.append(path)
     if not tree.has(path):
         container.unbuildable = f"{container.name} is built from {path.name}, which is not here"
@@ -122,18 +128,22 @@ class _Dockerfile:
         named = next((name for name in self._arguments if _NAMES_A_RELEASE.fullmatch(name)), None)
         brings_it = named or _HAS_NO_ENGINE.search(with_engine.base) or any(map(_GETS_AN_ENGINE.search, runs))
         is_the_base = (engine_of_image(with_engine.base) or not brings_it) and not package
+        clones = any(map(_CLONE.search, runs)) and not any(re.search("git (checkout|reset)", run) for run in runs)
+        sources: dict[VersionSource, object] = {"base": is_the_base, "argument": named, "pip": package, "clone": clones}
         container.image = with_engine.base
         container.release = None if is_the_base else self._arguments[named] if named else release
         container.build = replace(
             self._build,
             args={name: value for name, value in self._build.args.items() if not has_gap(value)},
             base_lines=(with_engine.origin.first_line, with_engine.origin.last_line),
-            version_from="base" if is_the_base else "argument" if named else "pip" if package else None,
+            version_from=next((source for source, is_it in sources.items() if is_it), None),
             version_name=named or package,
             inputs=tuple(dict.fromkeys(self._inputs)),
         )
         container.build_steps = runs
-        container.image_env, container.image_files, container.image_workdir = stage.env, stage.copied, stage.workdir
+        written = [Mount(str(as_a_file("written", text)), inner) for inner, text in stage.written.items()]
+        container.image_files = [*stage.copied, *written]
+        container.image_env, container.image_workdir = stage.env, stage.workdir
         # As in Docker, another entrypoint drops the image's command.
         if container.entrypoint is None:
             container.entrypoint, container.command = stage.entrypoint, container.command or stage.command
@@ -187,8 +197,15 @@ class _Dockerfile:
                 self._copy(stage, instruction)
             case "RUN":
                 stage.runs.append(self._filled(f"{value}\n{instruction.body}"))
-                if instruction.body and (written := _WRITES_A_FILE.search(value)):
-                    self._hold(stage, written[1], instruction.body)
+                self._note_writes(stage, instruction)
+
+    def _note_writes(self, stage: _Stage, instruction: _Instruction) -> None:
+        script = f"{instruction.value} <<'END'\n{instruction.body}END" if instruction.body else instruction.value
+        variables = Variables(self._variables.arrays | {"PWD": [stage.workdir]}, reads=self._variables.reads)
+        run = DryRun(variables, self._tree, lambda _: False, lambda _: None)
+        run.written = stage.written
+        with suppress(UserError):
+            run.run_script(script if ">" in script else "", self._source)
 
     def _filled(self, text: str) -> str:
         return re.sub(r"\$\{?(\w+)}?", lambda found: self._variables.get(found[1]) or found[0], text)
@@ -209,7 +226,7 @@ class _Dockerfile:
         words = _listed(instruction.value) or self._words(instruction.value, splits=True)
         *sources, target = [word for word in words if not word.startswith("--")] or ["."]
         if instruction.body:
-            self._hold(stage, target, instruction.body)
+            stage.written[posixpath.join(stage.workdir, target)] = instruction.body
         if any(word.startswith("--from") for word in words):
             return
         inner = posixpath.normpath(posixpath.join(stage.workdir, target))
@@ -221,10 +238,6 @@ class _Dockerfile:
             is_put_inside = is_a_folder and not self._tree.current(path).is_dir()
             stage.copied.append(Mount(str(path), posixpath.join(inner, path.name) if is_put_inside else inner))
 
-    def _hold(self, stage: _Stage, target: str, text: str) -> None:
-        inner = posixpath.join(stage.workdir, target)
-        stage.copied.append(Mount(str(as_a_file(posixpath.basename(inner) or "file", text)), inner))
-
 
 def _listed(value: str) -> list[str] | None:
     with suppress(ValueError, RecursionError):
@@ -234,9 +247,10 @@ def _listed(value: str) -> list[str] | None:
 
 
 def with_base(text: str, build: Build, image: str) -> str:
-    """The Dockerfile, starting from another image. Every line keeps its number."""
+    """The Dockerfile, starting from another image and cloning the engine at `build.ref`. Every line keeps its number."""
     lines, (first, last) = text.split("\n"), build.base_lines
     words = " ".join(line.rstrip().rstrip("\\") for line in lines[first - 1 : last]).split()
     words[next(at for at, word in enumerate(words) if at and not word.startswith("--"))] = image
     lines[first - 1 : last] = [" ".join(words), *[""] * (last - first)]
-    return "\n".join(lines)
+    rebased = "\n".join(lines)
+    return _CLONE.sub(lambda found: f"{found[0]} --branch {shlex.quote(build.ref)}", rebased) if build.ref else rebased

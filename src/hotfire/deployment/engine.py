@@ -161,6 +161,7 @@ def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Ma
     if not given and _needs_a_gpu(container, habits, flags):
         # Where nvidia is Docker's default runtime, a container gets the GPUs without asking.
         given = ALL_GPUS
+    is_narrowed_by_docker = "CUDA_VISIBLE_DEVICES" not in flags.env
     for name in reversed(_VISIBLE_GPUS):
         if (visible := flags.env.pop(name, None)) is not None and not has_gap(visible):
             note_slice(container, visible)
@@ -168,9 +169,13 @@ def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Ma
             count = ALL_GPUS if visible == "all" else len(re.findall(r"[^,]+", re.sub("none|void|-1", "", visible)))
             given = count if given <= 0 or (name.startswith("CUDA") and 0 < count < given) else given
     groups = habits.parallel[:-1] if habits.shares_ranks in flags.words else habits.parallel
-    values = (flags.get(names) or next((config[name] for name in names if name in config), "") for names in groups)
+    values = [flags.get(names) or next((config[name] for name in names if name in config), "") for names in groups]
     sizes = [int(value) for value in values if value.isdecimal() and len(value) < 5]
     used = math.prod(sizes) if sizes else habits.parallel_default
+    # A script that works a size out does so from the GPUs that it has.
+    used = None if any(value and not value.isdecimal() for value in values) else used
+    # Docker's request for all GPUs overrides the variable.
+    given = ALL_GPUS if container.gpus == ALL_GPUS and is_narrowed_by_docker and 0 < given < (used or 0) else given
     if not used and given == ALL_GPUS and flags.get(["--sharded", "SHARDED"]) == "true":
         container.left_out.append("its request for all GPUs; set gpus if that is more than two")
         used = 2

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from hotfire.common.errors import UserError
-from hotfire.deployment.container import Container, Need, Outside
+from hotfire.deployment.container import Container, Mount, Need, Outside
 from hotfire.deployment.docker_run import after_docker, read_docker_build, read_docker_exec, read_docker_run
 from hotfire.deployment.dockerfile import build_into
 from hotfire.deployment.engine import launch_in
-from hotfire.deployment.gaps import unset
+from hotfire.deployment.gaps import GAP, how_to_fill, unset
+from hotfire.deployment.held_files import as_a_file
 from hotfire.deployment.process import read_process, with_its_launcher
 from hotfire.deployment.shell.dry_run import DryRun, ScriptCommand
 from hotfire.deployment.shell.variables import Variables, of_the_shell
@@ -67,6 +68,7 @@ def why_nothing_starts(run: DryRun) -> str:
 def started_by(run: DryRun, tree: Tree) -> list[Container]:
     containers = list(_containers(list(map(with_its_launcher, run.commands)), tree))
     for container in containers:
+        _give_written_files(container, run.written)
         values = [container.image or "", *container.words, *container.env.values()]
         values += [mount.source for mount in container.mounts]
         read = run.variables.reads.from_outside
@@ -82,6 +84,22 @@ def started_by(run: DryRun, tree: Tree) -> list[Container]:
             text = f"{name}, which the script reads and this host lacks: run where production does"
             container.needs.append(Need("variable", name, text))
     return containers
+
+
+def _give_written_files(container: Container, written: Mapping[str, str]) -> None:
+    """The script is not run, so the engine gets copies of the files that it would have written."""
+    for path, text in written.items():
+        mounts = [mount for mount in container.mounts if Path(path).is_relative_to(mount.source)]
+        is_named = container.is_process and any(word.rpartition("=")[2] == path for word in container.command)
+        if not (is_named or mounts) or path.endswith((".log", ".pid")):
+            continue
+        container.needs += [Need("variable", gap[2], how_to_fill(gap)) for gap in GAP.finditer(text)]
+        copy = str(as_a_file(Path(path).name, text))
+        container.command = [word.replace(path, copy) if is_named else word for word in container.command]
+        container.mounts = [mount for mount in container.mounts if mount.source != path]
+        container.mounts += [
+            Mount(copy, str(Path(each.target, Path(path).relative_to(each.source)))) for each in mounts
+        ]
 
 
 def _containers(commands: Sequence[ScriptCommand], tree: Tree) -> Iterator[Container]:

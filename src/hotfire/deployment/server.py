@@ -13,7 +13,7 @@ from hotfire.deployment.as_is import OwnStart, address_names, own_start, starts_
 from hotfire.deployment.config_file import on_the_host, read_config
 from hotfire.deployment.container import USUAL_SHM_BYTES, Container, Need
 from hotfire.deployment.engine import Habits, gpus_of, known_engines, launch_in, recognise, split_launcher
-from hotfire.deployment.gaps import GAP, how_to_fill
+from hotfire.deployment.gaps import GAP, how_to_fill, unset
 from hotfire.deployment.inside import look_inside
 from hotfire.deployment.mounts import HUB_VARIABLES, sort_mounts
 from hotfire.deployment.needs import close_gap_in_image, close_gaps_in_env, close_gaps_in_flags
@@ -27,7 +27,9 @@ from hotfire.engines.profile import Profile
 
 _NO_VALUE_FOLLOWS = re.compile(r"=|^--(trust|enable|disable|enforce|no)[-_]")
 _OFFLINE = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "LLAMA_OFFLINE", "LLAMA_ARG_OFFLINE")
-_WRITTEN_TO = re.compile(r"HOME|TORCH_HOME|(?!HF_|HUGGING|TRANSFORMERS)\w+_CACHE_(DIR|ROOT|PATH|HOME)")
+_WRITTEN_TO = re.compile(
+    r"HOME|TORCH_HOME|TE?MP(DIR)?|(XDG|APPTAINER|SINGULARITY)_\w+|(?!HF_|HUGGING|TRANSFORMERS)\w+_CACHE_(DIR|ROOT|PATH|HOME)"
+)
 _FETCHES = re.compile(r"\b(\w*download|wget|curl|git|cp|aws|gsutil|rclone|aria2c)\b")
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.gguf)")
 
@@ -153,6 +155,11 @@ class _Takeover:
         path = Path(name) if container.is_process else on_the_host(inner, [*container.mounts, *container.image_files])
         if not (name and path):
             return {}
+        if not (self._tree.has(path) or self._own):
+            container.needs.append(
+                Need("variable", name, f"its settings, {self._tree.name_of(path)}: put the file there")
+            )
+            return {flag: unset(path.name) for flag in self._habits.model[:1]}
         config = read_config(path, self._tree)
         if joining := joining_settings(config):
             fix = "mount a copy without that in its place, under docker.volumes"
@@ -228,7 +235,7 @@ class _Takeover:
         else:
             model, is_inner = self._take_model(config)
         if model and (gap := GAP.search(model)):
-            if not self._own:
+            if not self._own and model not in config.values():
                 self._container.needs.append(Need("model", gap[2], f"{how_to_fill(gap)}; or list models"))
             return (None, True) if self._own else (model, False)
         return model, is_inner

@@ -19,7 +19,7 @@ from hotfire.deployment.tree import Tree
 from hotfire.engines.profile import Metrics, Profile
 from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.deployed import CURRENT, Deployment
-from hotfire.matrix.deployed_source import with_its_source, without_productions_install
+from hotfire.matrix.deployed_source import with_its_source, with_the_files_that_it_names, without_productions_install
 from hotfire.matrix.secrets import with_secrets
 
 # Ollama's switch for using every GPU, which it does not do in production unless it is told to.
@@ -43,6 +43,7 @@ def as_deployed(
     cell, not_given = without_productions_install(cell, deployment)
     cell = replace(cell, profile=_fitted(cell, server, keeps_model=is_inner, matrix_sets_gpus=matrix_sets_gpus))
     cell = _with_its_settings(cell, deployment, own_flags, own_targets, is_inner=is_inner)
+    cell = with_the_files_that_it_names(cell, deployment)
     cell = _started_its_own_way(cell, own_start) if own_start else cell
     cell = with_secrets(cell, container.outside)
 

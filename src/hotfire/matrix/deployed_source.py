@@ -1,5 +1,6 @@
 """Where each version of a deployed engine comes from: a tag, a Dockerfile, a package, or what runs now."""
 
+import os
 import re
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _FLAVOURED = re.compile(
 )
 
 
+_OF_THE_SYSTEM = ("/usr/", "/bin/", "/lib", "/dev/", "/proc/", "/sys/", "/run/", "/var/run/")
 # Each could make a process load production's own copy of the engine.
 _FINDS_THE_PROGRAM = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX")
 
@@ -57,6 +59,9 @@ def _as_it_is_in(build: Build, tree: Tree) -> Build:
 def _with_its_build(cell: Cell, deployment: Deployment, build: Build) -> Cell:
     if deployment.has_own_versions and build.version_from == "argument":
         build = replace(build, args=build.args | {str(build.version_name): cell.version})
+    elif deployment.has_own_versions and build.version_from == "clone":
+        is_bare = cell.version[:1].isdigit()
+        build = replace(build, ref=cell.profile.release_tag.format(version=cell.version) if is_bare else cell.version)
     elif deployment.has_own_versions and build.version_from == "pip" and not cell.settings.pip:
         requirement = f"{build.version_name}=={cell.version.removeprefix('v')}"
         cell = replace(cell, settings=replace(cell.settings, pip=(requirement,)))
@@ -78,3 +83,19 @@ def without_productions_install(cell: Cell, deployment: Deployment) -> tuple[Cel
     names = [name for name in _FINDS_THE_PROGRAM if settings.env.get(name, "") == container.env.get(name)]
     env = {name: value for name, value in settings.env.items() if name not in names}
     return replace(cell, settings=replace(settings, env=env)), names
+
+
+def with_the_files_that_it_names(cell: Cell, deployment: Deployment) -> Cell:
+    """A process that is tested in an image finds its templates and adapters where it does on the host."""
+    settings = cell.settings
+    if not (deployment.server.container.is_process and settings.image):
+        return cell
+    values = (word.rpartition("=")[2] for word in (*deployment.server.args, *deployment.server.container.env.values()))
+    paths = dict.fromkeys(
+        value for value in values if re.fullmatch(r"(/[^/:]+){2,}", value) and os.access(value, os.R_OK)
+    )
+    volumes = (
+        *(f"{path}:{path}:ro" for path in paths if not path.startswith(_OF_THE_SYSTEM)),
+        *settings.docker.volumes,
+    )
+    return replace(cell, settings=replace(settings, docker=replace(settings.docker, volumes=volumes)))

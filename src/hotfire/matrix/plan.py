@@ -85,7 +85,7 @@ def plan(
             expanded = paired(expanded, at_ref, then.ref, only_new=versions is None and not has_changed)
             if to_run and (why := why_not_tested(matrix, old, expanded, then, has_changed=has_changed)):
                 problems.add(matrix.place, f"--against {then.ref}: {why}")
-        elif to_run:
+        elif to_run and not (matrix.deployment and problems.count):
             _refuse_repeated_versions(matrix, expanded, problems)
         cells += expanded
     problems.raise_if_any()

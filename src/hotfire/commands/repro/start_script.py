@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hotfire.commands.repro.downloads import HUB_FILE, WHEELS, archives_of, fetch_archives, fetch_hub_file
 from hotfire.commands.repro.shell import Quoter
 from hotfire.common.redaction import MASK
-from hotfire.deployment.container import Mount
+from hotfire.deployment.container import Build, Mount
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import weights_mount
 from hotfire.matrix.model import ModelKind
@@ -16,6 +16,7 @@ from hotfire.records.record import Record
 from hotfire.sources.pip import ADD_PIP, install_arguments, install_steps
 
 PORT = 18_000
+_BUILT = "reproduction-base"
 _ALREADY_RUNNING = "This server was already running. Start one like it, and give its URL to send_requests.py."
 
 
@@ -75,12 +76,30 @@ def _derive_image(cell: Cell, base: str, quoter: Quoter) -> Iterator[str]:
     yield " \\\n  ".join(["printf '%s\\n'", *map(shlex.quote, recipe), build])
 
 
+def _build_image(build: Build, base: str, quoter: Quoter) -> Iterator[str]:
+    """The Dockerfile is the user's, and is not copied into a folder that is meant to be shared."""
+    yield "# This needs the deployment's Dockerfile and its context. Set DOCKERFILE and CONTEXT if they are elsewhere."
+    yield f"DOCKERFILE=${{DOCKERFILE:-{shlex.quote(build.dockerfile)}}} CONTEXT=${{CONTEXT:-{shlex.quote(build.context)}}}"
+    first, last = build.base_lines
+    edit = f'NR == {last} {{ print "FROM", base, (tolower($(NF - 1)) == "as" ? "AS " $NF : "") }}'
+    edit += f" NR >= {first} && NR <= {last} {{ next }}"
+    edit += ' ref && /llama.cpp|vllm|sglang|ollama/ { sub(/git clone/, "& --branch " ref) } { print }'
+    options = [f"--build-arg {quoter.word(f'{name}={value}')}" for name, value in build.args.items()]
+    options += [f"--target {shlex.quote(build.target)}"] if build.target else []
+    rebased = f'awk -v base={shlex.quote(base)} -v ref={shlex.quote(build.ref)} {shlex.quote(edit)} "$DOCKERFILE"'
+    yield " ".join([rebased, "| docker build --tag", _BUILT, *options, '--file - "$CONTEXT"'])
+
+
 def _in_docker(record: Record, env: dict[str, str], quoter: Quoter, model: str | None) -> Iterator[str]:
     settings, environment = record.cell.settings, record.environment
     docker, image = settings.docker, shlex.quote(str(environment.image))
     yield f"# The image's digest was {environment.image_digest}"
+    base = str(environment.image)
+    if record.cell.build:
+        yield from _build_image(record.cell.build, base, quoter)
+        base = image = _BUILT
     if settings.pip or settings.pip_force:
-        yield from _derive_image(record.cell, str(environment.image), quoter)
+        yield from _derive_image(record.cell, base, quoter)
         image = '"$IMAGE"'
     options = [f'--publish "127.0.0.1:$PORT:{environment.port}"']
     if gpus := len(record.memory.gpus):

@@ -64,6 +64,10 @@ class Problems:
     def add(self, place: Place, message: str) -> None:
         self._found.add((place, message))
 
+    @property
+    def count(self) -> int:
+        return len(self._found)
+
     def raise_if_any(self) -> None:
         lines = [f"{place}: {message}" for place, message in sorted(self._found)]
         if len(lines) > _MOST_PROBLEMS_SHOWN:

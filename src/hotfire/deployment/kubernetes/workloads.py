@@ -92,7 +92,7 @@ def _containers(resource: Node, objects: Objects, path: Path) -> Iterator[Contai
         share = next((f"the share in {key}" for key in ("gpu-fraction", "gpu-memory") if key in annotations), None)
         for node in at(pod, "containers").items:
             container = Container(f"{name}/{at(node, 'name').value}", node.place, slice=share)
-            container.is_off = kind in ("Job", "CronJob")
+            container.is_off = kind in ("Job", "CronJob") or at(resource, "spec.replicas").value == "0"
             PodReader(container, node, pod, objects, path).read()
             if not container.image:
                 container.refusal = f"{container.place}: only the cluster knows this {kind}'s image; {_GET_THE_POD}"

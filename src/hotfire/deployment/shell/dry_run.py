@@ -13,12 +13,14 @@ from hotfire.common.errors import UserError
 from hotfire.common.typed_yaml.nodes import Place
 from hotfire.deployment.container import Outside
 from hotfire.deployment.gaps import GAP, as_the_shell_sees, has_gap, is_unknown, is_unset_extra, unknown
+from hotfire.deployment.held_files import as_a_file
 from hotfire.deployment.shell.conditions import holds
 from hotfire.deployment.shell.outputs import filtered, output_of
 from hotfire.deployment.shell.statements import Break, Continue, Exit, Jump, Return, Statements, Status, parse, text_of
 from hotfire.deployment.shell.variables import Variables
 from hotfire.deployment.shell.words import Words
 from hotfire.deployment.shell.wrappers import ASSIGNMENT, SHELL, inline_script, program_of, unwrap
+from hotfire.deployment.shell.writes import written_by
 from hotfire.deployment.tree import Tree
 
 # These set up a shell or a Python, and no engine.
@@ -61,6 +63,8 @@ class DryRun(Statements):
         self.sourced: list[str] = []
         # By the name of a file that is not on this host, the one that was read in its place.
         self.stand_ins: dict[str, Path] = {}
+        # By path, the text of the files that it writes.
+        self.written: dict[str, str] = {}
         self._folders = (Path(variables.folder), Path(variables.folder).parent)
         self._tree = tree
         self._is_launch = is_launch
@@ -237,8 +241,10 @@ class DryRun(Statements):
                 return Status.of(name != "false")
             case "test" | "[":
                 return Status.of(holds(rest[: -1 if name == "[" else None], self._exists))
-            case "exit" | "return":
-                self._leave(name, "".join(rest))
+            case "exit":
+                self.leave()
+            case "return":
+                self._return("".join(rest))
             case "break" | "continue":
                 raise Break if name == "break" else Continue
             case "cd" | "pushd":
@@ -249,11 +255,17 @@ class DryRun(Statements):
             case "set":
                 self._set(rest)
             case "source" | ".":
+                outer = variables.arguments
+                variables.arguments = [outer[0], *rest[1:]] if rest[1:] else outer
                 self._source_file("".join(rest[:1]))
+                variables.arguments = outer
             case "eval":
                 return self._follow_text(" ".join(rest))
             case "getopts":
                 return Status.UNKNOWN if any(word.startswith("-") for word in variables.arguments) else Status.FAILS
+            case "read" if any(re.fullmatch(r"-\w*p", word) for word in rest):
+                # Whoever is asked takes the default.
+                variables.set(rest[-1], "")
             case "read" | "mapfile" | "readarray":
                 variables.arrays |= {word: [unknown(word)] for word in rest if word.isidentifier()}
                 return Status.UNKNOWN
@@ -261,12 +273,20 @@ class DryRun(Statements):
                 return None
         return Status.SUCCEEDS
 
-    def _leave(self, how: str, code: str) -> None:
+    def leave(self) -> None:
         """A guard that would stop the script before its engine starts does not stop it in production."""
-        if how == "return" and (code in ("", "0") or self.doubtful_depth or self.asking_depth or self._has_launched):
-            raise Return(Status.of(code == "0" if code.isdecimal() else None))
-        if how == "exit" and (self._has_launched or self.doubtful_depth):
+        if self._has_launched or self.doubtful_depth:
             raise Exit
+
+    def _return(self, code: str) -> None:
+        if code in ("", "0") or self.doubtful_depth or self.asking_depth or self._has_launched:
+            raise Return(Status.of(code == "0" if code.isdecimal() else None))
+
+    def redirected(self, redirects: Sequence[Node]) -> None:
+        if self.commands and (write := written_by(self.commands[-1].words, redirects, self.words)):
+            path = self._absolute(write.name)
+            self.written[path] = self.written.get(path, "") * write.appends + write.text
+            self.variables.spend(len(self.written[path]))
 
     def _set(self, words: list[str]) -> None:
         if "--" in words[:1]:
@@ -317,6 +337,8 @@ class DryRun(Statements):
     def _on_this_host(self, name: str) -> Path | None:
         if has_gap(path := self._absolute(name)) or "\0" in path:
             return None
+        if path in self.written:
+            return as_a_file(posixpath.basename(path), self.written[path])
         return self._in_container(path) if self._in_container else Path(path)
 
     def find(self, name: str) -> Path | None:

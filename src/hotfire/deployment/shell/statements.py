@@ -84,6 +84,14 @@ class Statements(ABC):
         """Follows a command, a test or an assignment."""
 
     @abstractmethod
+    def redirected(self, redirects: Sequence[Node]) -> None:
+        """Is told of the redirects of the command that was followed last."""
+
+    @abstractmethod
+    def leave(self) -> None:
+        """Follows an `exit`."""
+
+    @abstractmethod
     def words(self, text: str, *, splits: bool = True) -> Words: ...
 
     def follow(self, node: Node) -> Status:
@@ -151,22 +159,23 @@ class Statements(ABC):
 
     def _either(self, *branches: Callable[[], object]) -> None:
         """A branch that leaves the script has no say in what follows."""
-        own, ends, jump = self.variables, [], None
+        own, ends = self.variables, []
         self.doubtful_depth += 1
         for branch in branches:
             self.variables = own.copy()
             try:
                 branch()
                 ends.append(self.variables)
-            except Exit as leaving:
-                jump = leaving
+            except Exit:
+                continue
             except Jump:
                 self.doubtful_returns += 1
                 ends.append(self.variables)
         self.doubtful_depth -= 1
         self.variables = own
-        if jump and not ends:
-            raise jump
+        if not ends:
+            self.leave()
+            return
         own.become(ends[0], ends[0])
         for other in ends[1:]:
             own.become(own, other)
@@ -177,8 +186,11 @@ class Statements(ABC):
         # The parser takes the words that follow `> file` for more files.
         more = [text_of(word) for each in redirects for word in each.children_by_field_name("destination")[1:]]
         if body and body.type == "command":
-            return self._noted(self.simple(body, " ".join(more)))
-        return self.follow(body) if body else Status.SUCCEEDS
+            status = self._noted(self.simple(body, " ".join(more)))
+        else:
+            status = self.follow(body) if body else Status.SUCCEEDS
+        self.redirected(redirects)
+        return status
 
     def _list(self, node: Node) -> Status:
         left, joint, right = (child for child in node.children if child.type != "comment")
