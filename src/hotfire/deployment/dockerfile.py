@@ -247,7 +247,7 @@ def _listed(value: str) -> list[str] | None:
 
 
 def with_base(text: str, build: Build, image: str) -> str:
-    """The Dockerfile, starting from another image and cloning the engine at `build.ref`. Every line keeps its number."""
+    """The Dockerfile, on another base image, cloning the engine at `build.ref`. Every line keeps its number."""
     lines, (first, last) = text.split("\n"), build.base_lines
     words = " ".join(line.rstrip().rstrip("\\") for line in lines[first - 1 : last]).split()
     words[next(at for at, word in enumerate(words) if at and not word.startswith("--"))] = image

@@ -79,7 +79,8 @@ def _derive_image(cell: Cell, base: str, quoter: Quoter) -> Iterator[str]:
 def _build_image(build: Build, base: str, quoter: Quoter) -> Iterator[str]:
     """The Dockerfile is the user's, and is not copied into a folder that is meant to be shared."""
     yield "# This needs the deployment's Dockerfile and its context. Set DOCKERFILE and CONTEXT if they are elsewhere."
-    yield f"DOCKERFILE=${{DOCKERFILE:-{shlex.quote(build.dockerfile)}}} CONTEXT=${{CONTEXT:-{shlex.quote(build.context)}}}"
+    yield f"DOCKERFILE=${{DOCKERFILE:-{shlex.quote(build.dockerfile)}}}"
+    yield f"CONTEXT=${{CONTEXT:-{shlex.quote(build.context)}}}"
     first, last = build.base_lines
     edit = f'NR == {last} {{ print "FROM", base, (tolower($(NF - 1)) == "as" ? "AS " $NF : "") }}'
     edit += f" NR >= {first} && NR <= {last} {{ next }}"
