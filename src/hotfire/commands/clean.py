@@ -12,7 +12,7 @@ from hotfire.host.runner_profile import choose_runner
 from hotfire.sources.overlay import REPOSITORY, overlay_label
 
 # Not `engines`, which holds weights that an engine downloaded.
-_CACHED = ("environments", "conda", "pip", "wheels", "images", "models", "worktrees", "prompts", "held-files")
+_CACHED = ("environments", "conda", "pip", "wheels", "images", "models", "worktrees", "prompts", "held-files", "refs")
 
 
 def clean_up(*, prune: bool) -> tuple[list[str], list[str]]:

@@ -110,6 +110,8 @@ class Container:
     is_process: bool = False
     # The engine's version, where no tag gives it.
     release: str | None = None
+    # What a process's script installs beside the engine.
+    requirements: list[str] = field(default_factory=list)
     # Those by which Docker knows production's container.
     labels: dict[str, str] = field(default_factory=dict)
     # It starts only on request, or runs once.

@@ -20,7 +20,7 @@ from hotfire.common.files import beside
 from hotfire.common.typed_yaml.nodes import Place
 from hotfire.deployment.container import Build, Container, Mount, VersionSource
 from hotfire.deployment.docker_options import note_port, note_probe
-from hotfire.deployment.engine import engine_of_image, installed_by
+from hotfire.deployment.engine import engine_of_image, installed_by, replaces_the_engine
 from hotfire.deployment.gaps import GAP, as_the_shell_sees, has_gap, unknown
 from hotfire.deployment.held_files import as_a_file
 from hotfire.deployment.shell.dry_run import DryRun
@@ -28,9 +28,13 @@ from hotfire.deployment.shell.variables import Variables
 from hotfire.deployment.shell.words import Words
 from hotfire.deployment.tree import Tree
 
-FROM_LINE = re.compile(r"(?mi)\A(\s*(#.*|ARG .*)?\n)*\s*FROM +\S")
+FROM_LINE = re.compile(r"(?mi)\A([ \t]*+(#.*|ARG .*)?\n)*+[ \t]*FROM +\S")
 _HEREDOC = re.compile(r"(?mi)^((?:RUN|COPY|ADD) [^\n]*?)<<-?(['\"]?)(\w+)\2([^\n]*)\n((?:[^\n]*\n){0,500}?)\s*\3$")
-_NAMES_A_RELEASE = re.compile(r"(?i)(vllm|sglang|llama|lmdeploy|tgi|trtllm)\w*?_(version|tag|ref|commit|release|build)")
+_NAMES_A_RELEASE = re.compile(
+    r"(?i)(?!.*(cuda|rocm|torch|python|flash|transformers))"
+    r"(vllm|sglang|o?llama|lmdeploy|tgi|trtllm)\w*?_(version|tag|ref|commit|release|build)"
+)
+_FETCHES = re.compile(r"\b(git|pip3?|uv|curl|wget|https?|install)\b")
 _HAS_NO_ENGINE = re.compile(
     r"(^|/)(scratch|python|ubuntu|debian|alpine|fedora|\w+linux|ubi\d+[\w-]*|cuda[\w-]*|pytorch|\w*conda3?|uv|node)([:@]|$)"
 )
@@ -105,6 +109,7 @@ class _Dockerfile:
         self._stages: dict[str, _Stage] = {}
         self._stage: _Stage | None = None
         self._inputs: list[str] = []
+        self._taken: list[_Instruction] = []
 
     def read_into(self, container: Container) -> None:
         for instruction in _instructions(self._tree.text(Path(self._build.dockerfile))):
@@ -115,20 +120,23 @@ class _Dockerfile:
         stage = self._stages.get(self._build.target.lower()) if self._build.target else self._stage
         if stage is None:
             raise UserError(f"{self._source}: has no FROM for {self._build.target or 'its image'}; add one")
-        with_engine = next((each for each in (stage, *self._stages.values()) if engine_of_image(each.base)), stage)
+        # An earlier stage may have the engine's image only to pull weights.
+        installs_its_own = installed_by(stage.runs)[0] or any(map(_GETS_AN_ENGINE.search, stage.runs))
+        stages = [stage] if installs_its_own else [stage, *self._stages.values()]
+        with_engine = next((each for each in stages if engine_of_image(each.base)), stage)
         if gap := GAP.search(with_engine.base):
             raise UserError(f"{Place(self._source, with_engine.origin.first_line)}: {gap[2]} has no value; give it one")
 
         runs = list(dict.fromkeys(run for each in self._stages.values() for run in each.runs))
         runs += self._requirements(runs)
         package, release = installed_by(runs)
-        # Unless it is told to, pip leaves the engine of the image as it is.
-        upgrades = release or any(installed_by([run])[0] and re.search(r" (-U|--upgrade) ", run) for run in runs)
-        package = None if engine_of_image(with_engine.base) and not upgrades else package
-        named = next((name for name in self._arguments if _NAMES_A_RELEASE.fullmatch(name)), None)
+        package = None if engine_of_image(with_engine.base) and not replaces_the_engine(runs) else package
+        named = next(filter(self._chooses_the_release, self._arguments), None)
         brings_it = named or _HAS_NO_ENGINE.search(with_engine.base) or any(map(_GETS_AN_ENGINE.search, runs))
         is_the_base = (engine_of_image(with_engine.base) or not brings_it) and not package
-        clones = any(map(_CLONE.search, runs)) and not any(re.search("git (checkout|reset)", run) for run in runs)
+        clones = any(map(_CLONE.search, runs)) and not any(
+            re.search("git (checkout|reset|switch)", run) for run in runs
+        )
         sources: dict[VersionSource, object] = {"base": is_the_base, "argument": named, "pip": package, "clone": clones}
         container.image = with_engine.base
         container.release = None if is_the_base else self._arguments[named] if named else release
@@ -151,6 +159,21 @@ class _Dockerfile:
         for port in stage.ports:
             note_port(container, port)
 
+    def _chooses_the_release(self, argument: str) -> bool:
+        """Whether it is named so, and reaches a step that fetches something."""
+        if not _NAMES_A_RELEASE.fullmatch(argument):
+            return False
+        names = [argument]
+        for step in self._taken:
+            text, used = f"{step.value} {step.body}", rf"\$\{{?({'|'.join(names)})\b"
+            if step.name in ("ENV", "ARG"):
+                names += [found[1] for found in re.finditer(rf"(\w+)[= ]\S*{used}", text)]
+            # Ollama's installer reads the variable by itself.
+            is_used = re.search(used, text) or (argument == "OLLAMA_VERSION" and "install.sh" in text)
+            if step.name in ("RUN", "ADD") and is_used and _FETCHES.search(text):
+                return True
+        return False
+
     def _requirements(self, runs: list[str]) -> list[str]:
         """An install for each line of the requirement files that it installs."""
         names = {Path(name).name for run in runs for name in re.findall(r"-r +(\S+\.txt)", run)}
@@ -163,6 +186,7 @@ class _Dockerfile:
 
     def _take(self, instruction: _Instruction) -> None:
         name, value, stage = instruction.name, instruction.value, self._stage
+        self._taken.append(instruction)
         match name:
             case "ARG":
                 for declared, equals, default in (word.partition("=") for word in self._words(value)):
@@ -198,6 +222,14 @@ class _Dockerfile:
             case "RUN":
                 stage.runs.append(self._filled(f"{value}\n{instruction.body}"))
                 self._note_writes(stage, instruction)
+                self._note_binds(value)
+
+    def _note_binds(self, step: str) -> None:
+        for mount in re.findall(r"(?<!\S)--mount=(\S+)", step):
+            options = dict(option.partition("=")[::2] for option in mount.split(","))
+            if options.get("type", "bind") == "bind" and "from" not in options:
+                source = self._filled(options.get("source") or options.get("src", ""))
+                self._inputs.append(str(beside(self._build.context, f"./{source}")))
 
     def _note_writes(self, stage: _Stage, instruction: _Instruction) -> None:
         script = f"{instruction.value} <<'END'\n{instruction.body}END" if instruction.body else instruction.value

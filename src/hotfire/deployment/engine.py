@@ -77,13 +77,32 @@ def engine_of_image(image: str) -> str | None:
     return next((name for name, habits in known_engines().items() if re.search(habits.image, repository)), None)
 
 
+def _installs(commands: Sequence[str]) -> list[str]:
+    return re.findall(r"\b(?:pip3? install|uv add)\b[^&;|\n]*", "\n".join(commands))
+
+
 def installed_by(commands: Sequence[str]) -> tuple[str | None, str | None]:
     """The engine's package that these commands install with pip, and its release if they pin one."""
     packages = "|".join(habits.pip.partition("[")[0] for habits in known_engines().values() if habits.pip)
-    wanted = re.compile(rf"""[\s"']((?:{packages})(?:\[[\w,-]+])?)(?: ?== ?([\w.]+)|(?=[\s"'<>~]|$))""")
-    installs = re.findall(r"\b(?:pip3? install|uv add)\b[^&;|\n]*", "\n".join(commands))
-    found = sorted((each for line in installs for each in wanted.finditer(line)), key=lambda each: bool(each[2]))
+    forms = (
+        rf"""[\s"']((?:{packages})(?:\[[\w,-]+])?)(?: ?== ?([\w.]+)|(?=[\s"'<>~]|$))""",
+        rf"""git\+\S*/({packages})(?:\.git)?(?:@v?(\d[\w.]*)|@\S+|(?=[\s"'#]|$))""",
+        rf"""[\s"'/]({packages})-(\d[\w.]*)?[^\s/]*\.whl""",
+    )
+    matches = (each for line in _installs(commands) for form in forms for each in re.finditer(form, line))
+    found = sorted(matches, key=lambda each: bool(each[2]))
     return (found[-1][1], found[-1][2]) if found else (None, None)
+
+
+def replaces_the_engine(commands: Sequence[str]) -> bool:
+    """Unless it is told to, pip leaves the engine of an image as it is."""
+    installs = (line for line in _installs(commands) if installed_by([line])[0])
+    return any(installed_by([line])[1] or re.search(r" (-U|--upgrade) |git\+|\.whl", line) for line in installs)
+
+
+def pinned_beside_the_engine(commands: Sequence[str]) -> list[str]:
+    pins = (pin for line in _installs(commands) for pin in re.findall(r"(?<!\S)\w[\w.\[\],-]*[=<>~]=?[\d.]\S*", line))
+    return [pin for pin in dict.fromkeys(pins) if not installed_by([f"pip install {pin}"])[0]]
 
 
 def launch_in(words: Sequence[str], *, anywhere: bool = False) -> Launch | None:
@@ -93,7 +112,7 @@ def launch_in(words: Sequence[str], *, anywhere: bool = False) -> Launch | None:
     for name, habits in known_engines().items():
         if length := split_launcher(words[: None if anywhere else 6], habits):
             launcher = " ".join([Path(words[0]).name, *words[1:length]])
-            if anywhere or re.fullmatch(rf"(\S+ (-\w )*(?=-m ))?({habits.launcher})( serve)?", launcher):
+            if anywhere or re.fullmatch(rf"(\S+(?<!\.sh) (-\w )*(?=-m ))?({habits.launcher})( serve)?", launcher):
                 return Launch(name, length)
     # Its name until mid-2024.
     is_llama_cpp = Path("".join(words[:1])).name == "server" and any(word.endswith(".gguf") for word in words)

@@ -12,7 +12,7 @@
 vllm:
   needs_gpu: true
   pip: vllm
-  own_files: [--download-dir]
+  own_files: [--download-dir, --uds]
   official: 'vllm/vllm-openai|/vllm-cpu-release-repo$'
   pools: '--runner[ =]pooling|--(task|convert)[ =](embed|score)'
   launcher: '\bvllm serve|-m vllm\.entrypoints\.(openai\.api_server|cli\.main serve)'
@@ -77,7 +77,7 @@ llama.cpp:
   lists_models: [--models-dir, --models-preset, LLAMA_ARG_MODELS_DIR, LLAMA_ARG_MODELS_PRESET]
   official: '(ggml-org|ggerganov)/llama\.cpp$'
   pools: '--embeddings?\b|--rerank(ing)?\b'
-  own_files: [--log-file, LLAMA_LOG_FILE, LLAMA_CACHE]
+  own_files: [--log-file, LLAMA_LOG_FILE, LLAMA_CACHE, --slot-save-path]
   # The first word for the full image's entrypoint.
   chooses_program: [--server, -s]
   model: [-m, --model, LLAMA_ARG_MODEL]

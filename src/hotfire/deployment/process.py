@@ -8,7 +8,7 @@ from pathlib import Path
 from hotfire.common.command_line import flags_in, is_flag
 from hotfire.common.files import beside
 from hotfire.deployment.container import Container, Mount
-from hotfire.deployment.engine import installed_by, known_engines, launch_in
+from hotfire.deployment.engine import installed_by, known_engines, launch_in, pinned_beside_the_engine
 from hotfire.deployment.gaps import has_gap
 from hotfire.deployment.shell.dry_run import ScriptCommand
 from hotfire.deployment.shell.wrappers import assigned_in, program_of
@@ -50,9 +50,18 @@ def read_process(command: ScriptCommand, script: Sequence[ScriptCommand], tree: 
     container.env = {re.sub(r"^(APPTAINER|SINGULARITY)ENV_", "", name): text for name, text in command.exported.items()}
     container.gpus_are_unsaid = True
     container.left_out += [program_of(command.wrapper)] if command.wrapper else []
-    container.release = installed_by([" ".join(each.words) for each in script])[1]
-    container.release = container.release or _installed_release(launch.engine, command, script)
+    lines = [" ".join(each.words) for each in script]
+    program = container.command[0] = _in_its_environment(container.command[0], script)
+    container.release = installed_by(lines)[1] or _installed_release(launch.engine, beside(command.folder, program))
+    container.requirements = pinned_beside_the_engine(lines)
     return container
+
+
+def _in_its_environment(program: str, script: Sequence[ScriptCommand]) -> str:
+    sourced = (each.words[1] for each in script if each.words[0] == "source")
+    activated = [name for name in sourced if name.endswith("/bin/activate") and not has_gap(name)]
+    is_pythons = re.fullmatch(r"python[\d.]*|vllm|sglang|lmdeploy|trtllm-serve", program)
+    return str(Path(activated[-1]).with_name(program)) if activated and is_pythons else program
 
 
 def _binds(wrapper: list[str]) -> Iterator[Mount]:
@@ -76,12 +85,10 @@ def _on_the_host(word: str, folder: str, binds: Sequence[Mount], tree: Tree) -> 
     return flag + equals + str(path) if is_a_path else word
 
 
-def _installed_release(engine: str, command: ScriptCommand, script: Sequence[ScriptCommand]) -> str | None:
+def _installed_release(engine: str, program: Path) -> str | None:
     """From the virtual environment that it runs in, if that is on this host."""
-    activated = [each.words[1] for each in script if each.words[0] == "source" and each.words[1].endswith("/activate")]
-    package = re.sub(r"\W.*", "", known_engines()[engine].pip.replace("-", "_"))
-    for program in (command.words[0], *activated) if package else ():
-        root = beside(command.folder, program).parent.parent
-        for found in root.glob(f"lib/python*/site-packages/{package}-*.dist-info") if os.access(root, os.R_OK) else ():
-            return found.stem.partition("-")[2].partition("+")[0]
-    return None
+    package, root = re.sub(r"\W.*", "", known_engines()[engine].pip.replace("-", "_")), program.parent.parent
+    if not (package and os.access(root, os.R_OK)):
+        return None
+    found = next(root.glob(f"lib/python*/site-packages/{package}-*.dist-info"), None)
+    return found.stem.partition("-")[2].partition("+")[0] if found else None

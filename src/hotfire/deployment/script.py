@@ -71,6 +71,7 @@ def started_by(run: DryRun, tree: Tree) -> list[Container]:
         _give_written_files(container, run.written)
         values = [container.image or "", *container.words, *container.env.values()]
         values += [mount.source for mount in container.mounts]
+        values += container.build.args.values() if container.build else ()
         read = run.variables.reads.from_outside
         used = {name: each for name, each in read.items() if any(each.value in value for value in values)}
         container.outside = used | container.outside

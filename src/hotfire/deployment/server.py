@@ -28,7 +28,8 @@ from hotfire.engines.profile import Profile
 _NO_VALUE_FOLLOWS = re.compile(r"=|^--(trust|enable|disable|enforce|no)[-_]")
 _OFFLINE = ("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "LLAMA_OFFLINE", "LLAMA_ARG_OFFLINE")
 _WRITTEN_TO = re.compile(
-    r"HOME|TORCH_HOME|TE?MP(DIR)?|(XDG|APPTAINER|SINGULARITY)_\w+|(?!HF_|HUGGING|TRANSFORMERS)\w+_CACHE_(DIR|ROOT|PATH|HOME)"
+    r"HOME|TORCH_HOME|TE?MP(DIR)?|(XDG|APPTAINER|SINGULARITY)_\w+|PROMETHEUS_MULTIPROC_DIR"
+    r"|(?!HF_|HUGGING|TRANSFORMERS)\w+_CACHE_(DIR|ROOT|PATH|HOME)"
 )
 _FETCHES = re.compile(r"\b(\w*download|wget|curl|git|cp|aws|gsutil|rclone|aria2c)\b")
 _HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.gguf)")

@@ -113,7 +113,8 @@ class _Unit:
             else:
                 text = f"{path}, which the unit reads and hotfire cannot: run where production does, as a user who can"
                 self._needs.append(Need("optional_env" if name.startswith("-") else "variable", "", text))
-        return env
+        removed = " ".join(self._values("UnsetEnvironment")).split()
+        return {name: value for name, value in env.items() if name not in removed and f"{name}={value}" not in removed}
 
     def _commands(self, variables: Variables) -> Iterator[tuple[list[str], Place]]:
         if not self._settings.get("ExecStart") and any(name.startswith("OLLAMA_") for name in variables.exported):

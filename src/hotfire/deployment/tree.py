@@ -3,8 +3,10 @@
 import io
 import os
 import re
+import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,6 +32,10 @@ class Tree:
 
     def mounts(self, mount: Mount) -> list[Mount]:
         return [mount]
+
+    def whole_folder(self, folder: Path, inputs: Sequence[Path]) -> Path:
+        """Where a tool can read the folder, with all that these paths in it hold."""
+        return folder
 
     def has(self, path: Path) -> bool:
         return os.access(self.current(path), os.F_OK)
@@ -152,6 +158,29 @@ class TreeAt(Tree):
 
     def name_of(self, path: Path) -> str:
         return f"{super().name_of(path)} at {self.ref}"
+
+    def whole_folder(self, folder: Path, inputs: Sequence[Path]) -> Path:
+        if all(self.current(each) == each for each in inputs):
+            return folder
+        old = self.current(folder)
+        listed = self._git("ls-files", "--others", "-z", "--", *filter(None, map(self._inside, inputs)))
+        named = (self._root / os.fsdecode(each) for each in listed.split(b"\0") if each)
+        others = [each for each in named if each.is_file() and each.is_relative_to(folder.resolve())]
+        if not others:
+            return old
+        whole = cache_dir() / "refs" / fingerprint(str(old), [(str(each), each.stat().st_mtime_ns) for each in others])
+        if not whole.exists():
+            with tempfile.TemporaryDirectory(dir=whole.parent) as scratch:
+                shutil.copytree(old, f"{scratch}/files", symlinks=True)
+                for other in others:
+                    copy = Path(scratch, "files", other.relative_to(folder.resolve()))
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(other, copy)
+                # It may hold secrets.
+                Path(scratch, "files").chmod(0o700)
+                with suppress(OSError):
+                    Path(scratch, "files").rename(whole)
+        return whole
 
     def mounts(self, mount: Mount) -> list[Mount]:
         source = Path(mount.source)

@@ -52,6 +52,8 @@ def following_the_deployment(document: Node, was: Node, now: Matrix, old: Matrix
     assert now.deployment and old.deployment  # noqa: PT018
     if now.deployment.model and old.deployment.model and now.deployment.model != old.deployment.model:
         document, was = _without(document, "models"), _without(was, "models")
+    if now.deployment.version != old.deployment.version and now.deployment.server.container.release:
+        return _without(document, "versions"), _without(was, "versions")
     image, old_image = (each.server.container.image or ":" for each in (now.deployment, old.deployment))
     if image.endswith(":") or old_image.endswith(":"):
         return document, was

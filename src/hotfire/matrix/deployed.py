@@ -96,7 +96,7 @@ class Deployment:
         server, each = self.server, self.server.container
         limits = (each.memory_bytes, each.shm_bytes, each.slice_bytes, each.ipc, each.cpus, each.ulimits, server.gpus)
         return (
-            each.image,
+            (each.image, each.release, each.requirements),
             server.launcher,
             server.args,
             server.own_start and server.own_start.words,

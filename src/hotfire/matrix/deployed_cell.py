@@ -12,6 +12,7 @@ from hotfire.common.text import counted
 from hotfire.common.units import format_size
 from hotfire.deployment.as_is import OwnStart
 from hotfire.deployment.container import Mount, Need
+from hotfire.deployment.engine import engine_of_image, installed_by, replaces_the_engine
 from hotfire.deployment.gaps import has_gap
 from hotfire.deployment.mounts import HUB_VARIABLES, mentions
 from hotfire.deployment.server import Server
@@ -24,6 +25,7 @@ from hotfire.matrix.secrets import with_secrets
 
 # Ollama's switch for using every GPU, which it does not do in production unless it is told to.
 _SPREADS = "OLLAMA_SCHED_SPREAD"
+_HOLDS_AN_ENGINE = re.compile(r"-packages(/(vllm|sglang|lmdeploy))?$|/llama-server$|/bin/ollama$")
 HOW_TO_PIN = (
     "run hotfire where production runs, or pin it: there, docker image inspect --format '{{.RepoDigests}}' "
     "$(docker inspect --format '{{.Image}}' CONTAINER) gives its digest, for versions: [TAG@sha256:..., TAG]"
@@ -161,6 +163,11 @@ def _why_it_has_no_source(cell: Cell, deployment: Deployment) -> str | None:
         return f"no container here runs {container.image}, and the image is not here either; {HOW_TO_PIN}"
     if not deployment.has_own_versions or settings.pip or settings.conda:
         return None
+    if deployment.version_is_the_tag and (own := _its_own_engine(deployment)):
+        return (
+            f"{own}, so every tag would run the same engine; remove versions, and test a change to it with --against, "
+            'or set image in the matrix and pass the version in, as in env: {VERSION: "{version}"}'
+        )
     if container.build and container.build.version_from is None:
         return (
             "nothing in its Dockerfile names the engine's version; give it an ARG such as LLAMA_VERSION, "
@@ -170,6 +177,16 @@ def _why_it_has_no_source(cell: Cell, deployment: Deployment) -> str | None:
         example = f'conda: "{habits.conda} =={{version}}", or ' if habits.conda else ""
         return f"it does not say where versions of {cell.profile.name} come from; add {example}image: NAME:{{version}}"
     return None
+
+
+def _its_own_engine(deployment: Deployment) -> str | None:
+    """What takes the place of the engine in its image."""
+    container = deployment.server.container
+    lines = list(map(" ".join, container.commands_inside))
+    if replaces_the_engine(lines) or (installed_by(lines)[0] and not engine_of_image(str(container.image))):
+        return "its script installs the engine"
+    replaced = (each.target for each in container.mounts if _HOLDS_AN_ENGINE.search(each.target))
+    return next((f"the mount at {target} holds the engine" for target in replaced), None)
 
 
 def _fitted(cell: Cell, server: Server, *, keeps_model: bool, matrix_sets_gpus: bool) -> Profile:

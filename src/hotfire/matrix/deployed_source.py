@@ -21,7 +21,11 @@ _FLAVOURED = re.compile(
 
 _OF_THE_SYSTEM = ("/usr/", "/bin/", "/lib", "/dev/", "/proc/", "/sys/", "/run/", "/var/run/")
 # Each could make a process load production's own copy of the engine.
-_FINDS_THE_PROGRAM = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX")
+_FINDS_THE_PROGRAM = (
+    *("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX"),
+    *("GGML_BACKEND_PATH", "OLLAMA_LIBRARY_PATH"),
+)
+_OF_AN_ENGINE = re.compile(r"(?i)ggml|llama|vllm|sglang|site-packages")
 
 
 def with_its_source(cell: Cell, deployment: Deployment, tree: Tree) -> Cell:
@@ -51,8 +55,7 @@ def _with_its_flavour(image: str, deployed: str) -> str:
 
 
 def _as_it_is_in(build: Build, tree: Tree) -> Build:
-    is_changed = any(tree.current(Path(each)) != Path(each) for each in build.inputs)
-    context = tree.current(Path(build.context)) if is_changed else build.context
+    context = tree.whole_folder(Path(build.context), list(map(Path, build.inputs)))
     return replace(build, context=str(context), dockerfile=str(tree.current(Path(build.dockerfile))))
 
 
@@ -69,9 +72,10 @@ def _with_its_build(cell: Cell, deployment: Deployment, build: Build) -> Cell:
 
 
 def _with_its_package(cell: Cell, deployment: Deployment) -> Cell:
-    settings, package = cell.settings, deployment.server.habits.pip
-    if package and deployment.has_own_versions and not (settings.pip or settings.conda or settings.command):
-        settings = replace(settings, pip=(f"{package}=={cell.version.removeprefix('v')}",))
+    settings, package, container = cell.settings, deployment.server.habits.pip, deployment.server.container
+    has_a_release = deployment.has_own_versions or container.release
+    if package and has_a_release and not (settings.pip or settings.conda or settings.command):
+        settings = replace(settings, pip=(f"{package}=={cell.version.removeprefix('v')}", *container.requirements))
     return replace(cell, settings=settings)
 
 
@@ -81,6 +85,8 @@ def without_productions_install(cell: Cell, deployment: Deployment) -> tuple[Cel
     if not (container.is_process and (settings.image or settings.pip or settings.conda)):
         return cell, []
     names = [name for name in _FINDS_THE_PROGRAM if settings.env.get(name, "") == container.env.get(name)]
+    # An allocator that is loaded this way is a part of how production runs.
+    names += ["LD_PRELOAD"] if _OF_AN_ENGINE.search(container.env.get("LD_PRELOAD", "")) else []
     env = {name: value for name, value in settings.env.items() if name not in names}
     return replace(cell, settings=replace(settings, env=env)), names
 

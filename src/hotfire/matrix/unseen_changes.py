@@ -80,6 +80,10 @@ def _hidden_changes(server: Server, before: Server, pairs: Pairs) -> Iterator[st
     cell, baseline = pairs[0]
     if server.container.image != before.container.image and cell.settings.image and _have_one_image(pairs):
         yield "its image"
+    programs = {(*(each.launcher or ()), "")[0] for each in (server, before) if each.container.is_process}
+    has_a_source = cell.settings.image or cell.settings.pip or cell.settings.conda
+    if len(programs) > 1 and has_a_source and server.container.release == before.container.release:
+        yield "its program"
     for name, value in server.container.env.items():
         if value != before.container.env.get(name) and cell.settings.env.get(name) == baseline.settings.env.get(name):
             yield name
@@ -120,7 +124,9 @@ def _not_in_git(variables: Mapping[str, Outside], tree: TreeAt) -> Iterator[str]
 
 def _files_not_in_git(cell: Cell, tree: TreeAt) -> Iterator[str]:
     others = (path for path in (*mounted(cell), *named_files(cell)) if path.suffix not in _NO_SETTINGS)
-    for path in (*value_files(cell), *filter(tree.is_in_repository, others)):
+    # An env file counts only for the values that are taken from it.
+    own = (path for path in map(Path, cell.deployed.files if cell.deployed else ()) if "env" not in path.name)
+    for path in (*value_files(cell), *own, *filter(tree.is_in_repository, others)):
         if path.is_file() and tree.is_unknown_to_git(path):
             yield path.name
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hotfire.common.errors import UserError
+from hotfire.common.files import beside
 from hotfire.common.redaction.origins import is_harmless
 from hotfire.common.text import excerpt
 from hotfire.common.typed_yaml.convert import as_json
@@ -31,6 +32,13 @@ def names_in(text: str) -> list[str]:
     return [found[1] for found in REFERENCE.finditer(text) if found[1]]
 
 
+def files_named_beside(path: Path, tree: Tree) -> list[Path]:
+    """Those in COMPOSE_FILE."""
+    dot_env = path.with_name(".env")
+    named = (tree.variables(dot_env) if tree.has(dot_env) else {}) | os.environ
+    return [beside(path.parent, name) for name in named.get("COMPOSE_FILE", "").split(":") if name]
+
+
 class Loader:
     def __init__(self, files: Sequence[Path], env_file: Path | None, tree: Tree, links: Path) -> None:
         self._env_file = env_file
@@ -47,8 +55,8 @@ class Loader:
         for path in files:
             self._link_yaml(path)
         self._options = [word for path in files for word in ("--file", str(self._link_of(path)))]
-        if not files[1:] and files[0].name in USUAL_NAMES:
-            # As for `docker compose up` in its folder: with its override, or with what COMPOSE_FILE names.
+        if not files[1:] and files[0].name in USUAL_NAMES and not files_named_beside(files[0], tree):
+            # As for `docker compose up` in its folder: with its override.
             self._options = []
             for name in USUAL_NAMES:
                 self._link_yaml(files[0].with_name(name.replace(".", ".override.")))

@@ -2,17 +2,15 @@
 
 import itertools
 import json
-import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hotfire.common.files import beside
 from hotfire.common.typed_yaml.convert import as_json
 from hotfire.common.typed_yaml.nodes import Node
-from hotfire.deployment.compose.loader import REFERENCE, USUAL_NAMES, Loader, names_in
+from hotfire.deployment.compose.loader import REFERENCE, USUAL_NAMES, Loader, files_named_beside, names_in
 from hotfire.deployment.compose.service import read_service
 from hotfire.deployment.container import Container, Outside
 from hotfire.deployment.gaps import unset
@@ -24,10 +22,7 @@ _WITHOUT_ENV_FILES = ["--no-env-resolution"]
 
 def with_its_base(path: Path, document: Node, tree: Tree) -> list[Path]:
     """The file, with those that COMPOSE_FILE lays it over, or with the usual one if it only changes that one."""
-    dot_env = path.with_name(".env")
-    named = (tree.variables(dot_env) if tree.has(dot_env) else {}) | os.environ
-    listed = [beside(path.parent, name) for name in named.get("COMPOSE_FILE", "").split(":")]
-    if path in listed:
+    if path in (listed := files_named_beside(path, tree)):
         return listed
     services = document.entries["services"].entries.values()
     is_partial = any(service.entries.keys().isdisjoint(("image", "build", "extends")) for service in services)
@@ -56,7 +51,10 @@ class _Project:
 
     def _passed_on(self, service: str) -> Iterator[str]:
         """The variables that it names with no value."""
-        for listed in (value or () for key, value in self._loader.written_for(service) if key == "environment"):
+        written = self._loader.written_for(service)
+        lists = [value for key, value in written if key == "environment"]
+        lists += [value.get("args") for key, value in written if key == "build" and isinstance(value, dict)]
+        for listed in filter(None, lists):
             bare = [name for name in listed if listed[name] is None] if isinstance(listed, dict) else listed
             yield from filter(str.isidentifier, map(str, bare))
 
@@ -78,7 +76,8 @@ class _Project:
         # A value would take the place of the default.
         with_default = {found[1] for found in REFERENCE.finditer(text) if found[2]}
         stand_ins = {}
-        for name in sorted(self._loader.not_set):
+        # What follows a $ in an env file may be the rest of a password.
+        for name in sorted(self._loader.not_set.intersection(names_in(text))):
             if name in with_default and not re.search(rf"\{{{name}:?\?", text):
                 continue
             if name in numeric:

@@ -1,15 +1,16 @@
 """Has Helm or Kustomize make the manifests that the cluster would get."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hotfire.common.errors import UserError
 from hotfire.common.files import beside
+from hotfire.common.redaction.names import is_secret_name
 from hotfire.common.text import excerpt
 from hotfire.common.typed_yaml.nodes import Node, Problems
 from hotfire.common.typed_yaml.read import parse_documents
-from hotfire.deployment.container import Container
+from hotfire.deployment.container import Container, Outside
 from hotfire.deployment.kubernetes.fields import at
 from hotfire.deployment.kubernetes.workloads import read_kubernetes
 from hotfire.deployment.tools import HELM, KUBECTL, Ran, run_tool
@@ -34,15 +35,30 @@ def read_chart(chart: Path | str, values: Sequence[Path], source: Path, tree: Tr
         HELM, ["template", "--skip-tests", *words, "--", "release", location], tree.name_of(source), Path("/")
     )
     fix = "run helm dependency build" if "dependenc" in ran.errors else "correct that, as helm template shows it"
-    return _containers(ran, "Helm", fix, source, [*values, *([chart] if isinstance(chart, Path) else [])], tree)
+    inputs = [*values, *([chart] if isinstance(chart, Path) else [])]
+    containers = _containers(ran, "Helm", fix, source, inputs, tree)
+    secrets = {name: each for path in values for name, each in _secrets_in(path, tree)}
+    for container in containers:
+        given = " ".join([*container.words, *container.env.values()])
+        container.outside |= {name: each for name, each in secrets.items() if each.value in given}
+    return containers
+
+
+def _secrets_in(values: Path, tree: Tree) -> Iterator[tuple[str, Outside]]:
+    """All of a file that is named for its secrets, and of any other the values that are named so."""
+    holds_secrets = re.search(r"(?i)secret|credential|token", values.name)
+    nodes = [("", each) for each in parse_documents(tree.text(values), tree.name_of(values), Problems())]
+    for key, node in nodes:
+        nodes += [(key, each) for each in node.value] if isinstance(node.value, list) else node.entries.items()
+        if isinstance(node.value, str) and (holds_secrets or is_secret_name(key)):
+            yield f"{key} on line {node.place.line}", Outside(node.value, values, is_secret=True)
 
 
 def read_kustomization(path: Path, tree: Tree) -> list[Container]:
     inputs = _inputs(path.parent, tree, [])
     root = next(folder for folder in path.parents if all(each.is_relative_to(folder) for each in inputs))
     # At a ref, its bases have to be those of the ref too.
-    is_changed = any(tree.current(each) != each for each in inputs)
-    folder = tree.current(root) / path.parent.relative_to(root) if is_changed else path.parent
+    folder = tree.whole_folder(root, inputs) / path.parent.relative_to(root)
     ran = run_tool(KUBECTL, ["kustomize", str(folder)], tree.name_of(path), Path("/"))
     return _containers(ran, "Kustomize", "correct that, as kubectl kustomize shows it", path, inputs, tree)
 

@@ -18,8 +18,8 @@ from hotfire.deployment.shell.conditions import holds
 from hotfire.deployment.shell.outputs import filtered, output_of
 from hotfire.deployment.shell.statements import Break, Continue, Exit, Jump, Return, Statements, Status, parse, text_of
 from hotfire.deployment.shell.variables import Variables
-from hotfire.deployment.shell.words import Words
-from hotfire.deployment.shell.wrappers import ASSIGNMENT, SHELL, inline_script, program_of, unwrap
+from hotfire.deployment.shell.words import Words, calculate_and_assign
+from hotfire.deployment.shell.wrappers import ASSIGNMENT, SHELL, inline_script, program_of, unset_in, unwrap
 from hotfire.deployment.shell.writes import written_by
 from hotfire.deployment.tree import Tree
 
@@ -32,6 +32,8 @@ _EXPORTS_A_FILE = re.compile(r"\$\((?:cat|e?grep|sed|xargs)\b[^)]*?([^\s<|)]*\.e
 # Production has the programs and the GPU that its script asks for.
 _IS_THERE = re.compile(r"(command -v|which|type|hash|nvidia-smi|docker (info|version|--version))\b")
 _SCRIPTS = (".sh", ".bash")
+# How pip and uv begin a program of Python whose path is too long for its first line.
+_STARTS_PYTHON = "'''exec'"
 _ASKS = ("grep", "egrep", "curl", "pgrep", "nc", "lsof", "ss", "kill", "cmp", "diff")
 
 
@@ -179,6 +181,9 @@ class DryRun(Statements):
             self._source_file(self.words(listed[1]).as_one_value())
             self._exports_all = outer
             return
+        if keyword.type == "export" and "-n" in map(text_of, parts):
+            self.variables.exported -= set(map(text_of, parts))
+            return
         for part in parts:
             name = text_of(part).partition("=")[0]
             if keyword.type == "local" and self._locals:
@@ -220,12 +225,16 @@ class DryRun(Statements):
         env = {**env, **more_env}
         if (at := inline_script(words)) is not None:
             return self._start_shell(words[at], None, words[at + 1 :] or words[:1], env, wrapper)
-        if not self._is_launch(words) and (script := self._script_in(words)):
+        # A wrapper may have the engine's own name.
+        may_be_a_script = not self._is_launch(words) or ("/" in words[0] and not words[0].startswith("/usr/bin/"))
+        if may_be_a_script and (script := self._script_in(words)):
             at, path = script
-            return self._start_shell(self._tree.text(path), self._tree.name_of(path), words[at:], env, wrapper)
+            if _STARTS_PYTHON not in (text := self._tree.text(path)):
+                return self._start_shell(text, self._tree.name_of(path), words[at:], env, wrapper)
 
         self._has_launched |= self._is_launch(words)
         exported = self.variables.environment() | env
+        exported = {name: value for name, value in exported.items() if name not in unset_in(wrapper)}
         self.variables.spend(len(exported) // 10)
         self.commands.append(ScriptCommand(self._place(), words, wrapper, exported, self.variables.folder, end))
         if self._printing is not None:
@@ -259,6 +268,11 @@ class DryRun(Statements):
                 variables.arguments = [outer[0], *rest[1:]] if rest[1:] else outer
                 self._source_file("".join(rest[:1]))
                 variables.arguments = outer
+            case "let":
+                for expression in rest:
+                    calculate_and_assign(expression, variables)
+            case "printf" if rest[:1] == ["-v"] and rest[1:]:
+                variables.set(rest[1], variables.outside.get(rest[1], Outside(unknown(rest[1]))).value)
             case "eval":
                 return self._follow_text(" ".join(rest))
             case "getopts":

@@ -1,6 +1,7 @@
 """Follows a script's control flow. Where only running it would tell which branch is taken, it follows both."""
 
 import functools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from tree_sitter import Language, Node, Parser
 
 from hotfire.deployment.gaps import as_the_shell_sees, is_unknown, unknown
 from hotfire.deployment.shell.variables import Variables
-from hotfire.deployment.shell.words import Words, calculate
+from hotfire.deployment.shell.words import Words, calculate_and_assign
 
 _MOST_STEPS = 20_000
 _MOST_ROUNDS = 64
@@ -65,6 +66,10 @@ def text_of(node: Node | None) -> str:
     return (node.text or b"").decode() if node else ""
 
 
+def _counted_out(span: re.Match[str]) -> str:
+    return " ".join(map(str, range(int(span[1]), int(span[2]) + 1)))
+
+
 class Statements(ABC):
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
@@ -102,7 +107,7 @@ class Statements(ABC):
         children = node.named_children
         match node.type:
             case "compound_statement" if text_of(node).startswith("(("):
-                number = calculate(self.words(text_of(node)).as_one_value(), self.variables)
+                number = calculate_and_assign(self.words(text_of(node)[2:-2]).as_one_value(), self.variables)
                 return Status.of(None if number is None else bool(number))
             case kind if kind in _GROUPS or kind == "variable_assignments":
                 return self.follow_all(children)
@@ -236,6 +241,7 @@ class Statements(ABC):
         body = node.named_children[-1]
         if node.type == "for_statement":
             listed = " ".join(map(text_of, node.children_by_field_name("value"))) or '"$@"'
+            listed = re.sub(r"\{(\d{1,3})\.\.(\d{1,3})}", _counted_out, listed)
             for value in self.words(listed).all_words()[:_MOST_ROUNDS]:
                 self.variables.set(text_of(node.child_by_field_name("variable")), value)
                 with suppress(Continue):

@@ -1,9 +1,10 @@
 """The variables of a script that is being followed."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from hotfire.common.redaction.origins import is_harmless
 from hotfire.deployment.container import Outside
 from hotfire.deployment.gaps import unknown
 
@@ -58,6 +59,14 @@ class Variables:
             items = []
         self.spend(sum(map(len, items)) + len(items))
         return items
+
+    def note_derived(self, whole: str, parts: Sequence[str]) -> None:
+        """What is made of a value that may not be shown may not be shown either."""
+        known = self.reads.from_outside
+        for name, each in list(known.items()):
+            if each.value and each.value in whole and not is_harmless(name, each.value):
+                known |= {f"{name} ({len(known) + at})": each._replace(value=part) for at, part in enumerate(parts)}
+                return
 
     def spend(self, characters: int) -> None:
         self.reads.characters += characters

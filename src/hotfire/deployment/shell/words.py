@@ -149,7 +149,9 @@ class Words(Tokenizer):
         elif how == ":" and is_list:
             items = self._sliced([""] * (name in "@*") + items, rest)
         elif how and how[-1] not in "-=?":
-            items = [self._edited(item, how, rest) for item in items]
+            edited = [self._edited(item, how, rest) for item in items]
+            self._variables.note_derived(" ".join(items), edited)
+            items = edited
         self._add_items(items if "@" in (name, index) else [" ".join(items)], splits=splits)
 
     def _items(self, prefix: str, name: str, index: str | None) -> list[str]:
@@ -220,3 +222,14 @@ def calculate(expression: str, variables: Variables) -> int | None:
         return value(ast.parse(expression.strip(), mode="eval").body) if len(expression) < 200 else None
     except (ValueError, SyntaxError, KeyError, ZeroDivisionError):
         return None
+
+
+def calculate_and_assign(expression: str, variables: Variables) -> int | None:
+    """As `calculate`, for one that may set a variable."""
+    expression = re.sub(r"^\s*(?:(\w+)([-+])\2|([-+])\3(\w+))\s*$", r"\1\4\2\3=1", expression)
+    if not (found := re.fullmatch(r"\s*(\w+)\s*([-+*/%]?)=(?!=)(.*)", expression, re.S)):
+        return calculate(expression, variables)
+    name, how, rest = found.groups()
+    number = calculate(f"{name}{how}({rest})" if how else rest, variables)
+    variables.set(name, unknown(name) if number is None else str(number))
+    return number

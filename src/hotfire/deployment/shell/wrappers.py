@@ -51,6 +51,10 @@ def assigned_in(wrapper: Sequence[str]) -> dict[str, str]:
     return {found[1]: found[2] for found in map(ASSIGNMENT.fullmatch, parts) if found}
 
 
+def unset_in(wrapper: Sequence[str]) -> list[str]:
+    return re.findall(r"(?:^| )(?:-u ?|--unset[ =])([A-Z_]\w*)", " ".join(wrapper).partition("env ")[2])
+
+
 def _start_of_the_command(words: list[str], first: int) -> int | None:
     takes_a_line = program_of(words[first - 1 :]) in ("tmux", "screen", "su", "runuser")
     for at in range(first, len(words)):
