@@ -1,2 +1,2 @@
 self-hosted-runner:
-  labels: [gpu]
+  labels: [gpu, hotfire]

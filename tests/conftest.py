@@ -24,7 +24,7 @@ def unavailable(reason):
 
 
 # The fixtures through which a test starts hotfire, an engine, a container or another program.
-SLOW_FIXTURES = {"project", "new_project", "daemon", "needs_program", "llama_prefix"}
+SLOW_FIXTURES = {"project", "new_project", "daemon", "needs_program", "llama_prefix", "plane"}
 # These take minutes each. They start first, so that no worker is left with one at the end.
 LONGEST_FILES = {
     "test_timing.py",

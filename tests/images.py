@@ -11,6 +11,9 @@ from pathlib import Path
 
 from tests.project import ENGINE
 
+# What every engine's own image has, and hotfire uses in a pod.
+TOOLS = [Path("/bin", name) for name in ("sh", "cat", "sleep", "cp", "find", "mkdir", "chmod", "tar")]
+
 
 def libraries_of(*programs):
     listing = subprocess.run(["ldd", *map(str, programs)], capture_output=True, text=True).stdout
@@ -44,12 +47,12 @@ def llama_image(client, name, prefix):
         for path in (prefix / "lib").glob("libmkl_*.so.*")
         if re.search(r"_(core|intel_lp64|gnu_thread|(vml_)?(def|avx2|avx512))\.so", path.name)
     ]
-    shell = Path("/bin/sh")
-    files = _in_place({server, shell, *mkl, *libraries_of(server, shell)})
-    return import_image(client, name, files, [f"ENTRYPOINT {json.dumps([str(server)])}", f"ENV PATH={server.parent}"])
+    files = _in_place({server, *TOOLS, *mkl, *libraries_of(server, *TOOLS)})
+    changes = [f"ENTRYPOINT {json.dumps([str(server)])}", f"ENV PATH={server.parent}:/bin"]
+    return import_image(client, name, files, changes)
 
 
-def python_image(client, name):
+def python_image(client, name, tools=()):
     """Python, pip and the engine double, which is its entrypoint."""
     import pip
 
@@ -61,7 +64,9 @@ def python_image(client, name):
         for p in library.rglob("*")
         if p.is_file() and not unwanted & set(p.relative_to(library).parts) and p.suffix != ".a"
     ]
-    files = _in_place({python, *modules, *libraries_of(python, *(p for p in modules if p.suffix == ".so"))})
+    files = _in_place(
+        {python, *tools, *modules, *libraries_of(python, *tools, *(p for p in modules if p.suffix == ".so"))}
+    )
     pip_folder = Path(pip.__file__).parent
     files |= {
         Path("/pip/pip", p.relative_to(pip_folder)): p
@@ -70,7 +75,7 @@ def python_image(client, name):
     }
     files |= {python.with_name("python3"): python, Path("/engine.py"): ENGINE}
     changes = [
-        f"ENV PATH={python.parent} PYTHONPATH=/pip",
+        f"ENV PATH={python.parent}:/bin PYTHONPATH=/pip",
         'ENTRYPOINT ["python3", "/engine.py"]',
         'CMD ["--host", "0.0.0.0"]',
     ]

@@ -98,10 +98,8 @@ DOUBLING_POD = [{"name": "A0", "value": "x" * 10}] + [
 @pytest.mark.parametrize(
     ("server", "words"),
     [
-        (pod({"amd.com/gpu": 1}), r"not NVIDIA's \(amd.com/gpu\).* url"),
-        (pod({"habana.ai/gaudi": 1}), "not NVIDIA's"),
+        (pod({"habana.ai/gaudi": 1}), "neither NVIDIA's nor AMD's"),
         (run("--device /dev/dri", "-m /a.gguf", f"{LLAMA}:server-vulkan-b6999"), r"\(/dev/dri\).* url"),
-        (run(image="ollama/ollama:0.9.0-rocm", rest=""), "a build for rocm"),
         (run("--gpus '\"device=MIG-1f0\"'"), "MIG-1f0 and not a whole GPU; set simulate_card_size"),
         (pod({"nvidia.com/mig-1g.10gb": 1}, image="lmsysorg/sglang:v0.5.3", args=["--model", "a/b"]), "only a slice"),
         (run(rest="a/b --convert reward"), "a classifier or a reward model"),

@@ -127,3 +127,12 @@ def test_arithmetic_and_unset_variables_are_followed(planned):
     script = "#!/bin/bash\nN=1; ((N+=5)); let N++; for i in {1..2}; do ((N = N + i)); done\n"
     cell = planned(script + "export A=1 B=2 C=3; export -n A; env -u B vllm serve a/b --seed $N")
     assert (cell.settings.args, cell.settings.env) == (("--seed", "10"), {"C": "3"})
+
+
+def test_an_installers_placeholder_is_asked_for_and_a_file_of_keys_is_not_needed(planned):
+    cell = planned("[Service]\nExecStart=llama-server -hf a/b --api-key-file /etc/keys --lora @PREFIX@/a.gguf")
+    assert (cell.deployed.missing[0].startswith("the variable PREFIX"), "/etc/keys" in cell.settings.args) == (
+        True,
+        False,
+    )
+    assert "--api-key" in cell.settings.args

@@ -105,7 +105,7 @@ def test_what_a_script_reads_from_an_env_file_is_withheld(planned):
 @pytest.fixture
 def running(monkeypatch):
     found = Current("vllm/vllm-openai@sha256:abc", False, "what runs")
-    monkeypatch.setattr("hotfire.matrix.plan.find_current", lambda _: found)
+    monkeypatch.setattr("hotfire.matrix.plan.find_current", lambda *_: found)
     return found.image
 
 

@@ -121,7 +121,8 @@ class Engine:
         self.options = options
         self.process = process or Process()
         self.lock = threading.RLock()
-        self.gpus = [gpu for gpu in self.process.env.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
+        visible = self.process.env.get("ROCR_VISIBLE_DEVICES") or self.process.env.get("CUDA_VISIBLE_DEVICES", "")
+        self.gpus = [gpu for gpu in visible.split(",") if gpu]
         self.process.take_memory(options.host_mib)
         self.requests = self.streams = 0
         self.extra_gpu_mib = self.last_end = 0
@@ -199,6 +200,8 @@ class Engine:
             if self.free_mib(self.gpus[0]) - options.context_mib < budget:
                 sys.exit("ValueError: Free memory on device on startup is less than desired GPU memory utilization")
         self.start_child()
+        if os.access("/dev/nvidiactl", os.R_OK):
+            os.open("/dev/nvidiactl", os.O_RDONLY)
         self.hold_gpu_memory()
         process.work(options.start_delay)
         if options.hung_starts and is_among(options.hung_starts):

@@ -164,7 +164,7 @@ def test_doctor_looks_at_images(project, double_image):
 AS_USER = """
 import os, sys
 from hotfire.host.gpus.lease import GpuNeed, lease
-from hotfire.host.gpus.nvml import all_gpus
+from hotfire.host.gpus.inventory import all_gpus
 from hotfire.host.runner_profile import Runner
 runner = Runner("any")
 all_gpus(runner)

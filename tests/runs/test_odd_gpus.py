@@ -4,7 +4,7 @@ import pytest
 
 from hotfire.commands.doctor import host
 from hotfire.common.errors import RunnerError
-from hotfire.host.gpus.nvml import Gpu
+from hotfire.host.gpus.gpu import Gpu
 from tests.project import MIB, scenarios, wait_until
 
 WORK = "--gpu-mib 1000"

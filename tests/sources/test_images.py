@@ -11,7 +11,7 @@ import pytest
 
 from hotfire.backends.docker.container import gpu_options
 from hotfire.common.files import fingerprint
-from hotfire.host.gpus.nvml import Gpu
+from hotfire.host.gpus.gpu import Gpu
 from hotfire.host.runner_profile import Runner
 from hotfire.sources.image import pull_image
 from tests.project import MIB, scenarios, wait_until
@@ -121,7 +121,7 @@ def test_a_daemon_that_cannot_give_gpus_is_unknown(project, daemon, double_image
     ],
 )
 def test_gpus_are_asked_for_by_uuid(access, wanted):
-    gpus = [Gpu(3, "GPU-a", "x", handle=1), Gpu(5, "GPU-b", "x", handle=2)]
+    gpus = [Gpu(3, "GPU-a", "x"), Gpu(5, "GPU-b", "x")]
     assert wanted in json.dumps(gpu_options(Runner("any", gpu_access=access), gpus))
 
 

@@ -17,7 +17,8 @@ from hotfire.backends.watch.timeline import MOST_POINTS, TimelineBuilder
 from hotfire.common.redaction import Redactor
 from hotfire.engines.catalog import load_profile
 from hotfire.host.cgroup import CgroupMeter, memory_cgroup
-from hotfire.host.gpus.nvml import HARDWARE_SLOWDOWN, Gpu
+from hotfire.host.gpus.gpu import HARDWARE_SLOWDOWN
+from hotfire.host.gpus.nvml import NvidiaGpu
 from hotfire.records.memory_growth import fit_growth
 from tests.project import DATA, MIB, wait_until
 
@@ -140,4 +141,4 @@ def test_a_hardware_slowdown_counts_only_if_it_lasts(monkeypatch, surveys, is_th
 )
 def test_throttling_is_read_by_whichever_call_the_driver_has(call):
     gpu = SimpleNamespace(_ask=lambda asked: 0x20 if asked.__name__ == call else None)
-    assert Gpu.throttles(gpu) == {"heat"}
+    assert NvidiaGpu.throttles(gpu) == {"heat"}

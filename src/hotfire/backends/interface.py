@@ -3,6 +3,7 @@
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,8 +11,10 @@ from pathlib import Path
 from hotfire.backends.log import EngineLog
 from hotfire.backends.watch.memory import GpuWatch, MemoryWatch
 from hotfire.backends.watch.neighbours import Neighbours
+from hotfire.common.files import fingerprint
 from hotfire.common.progress import Say
 from hotfire.common.redaction import Redactor
+from hotfire.deployment.kubernetes.template import PodTemplate
 from hotfire.host.board import Board, SharedFact
 from hotfire.host.gpus.ballast import Ballast
 from hotfire.host.meter import HostMeter
@@ -29,6 +32,26 @@ class GpuModel(SharedFact[str], frozen=True):
     """The name of the model of GPU that a baseline and its candidates all get."""
 
     baseline: str
+
+
+class NodeKind(SharedFact[str], frozen=True):
+    """The kind of node that a baseline and its candidates all get in a cluster, under every load."""
+
+    placement: str
+
+    @classmethod
+    def of(cls, cell: Cell) -> "NodeKind":
+        """A version that asks for other nodes cannot be given the same."""
+        row = [pair for pair in cell.row if pair[0] not in ("concurrency", "workload")]
+        template = cell.pod_template or PodTemplate()
+        wishes = [template.spec.get(key) for key in ("nodeSelector", "nodeName", "affinity", "resourceClaims")]
+        kinds = sorted(name for name in (template.container.get("resources") or {}).get("limits", ()) if "/" in name)
+        return cls(fingerprint(row, cell.gpus, cell.least_gpu_bytes, cell.settings.kubernetes.context, wishes, kinds))
+
+
+def kind_of_node(gpus: Sequence[tuple[str, int | None]], cpu: str, cpu_count: int | None) -> str:
+    """`gpus` are names and sizes. Beside a GPU, the number of cores matters little."""
+    return repr((gpus, cpu, None if gpus else cpu_count))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +86,10 @@ class Handle:
 
     def oom_kills(self) -> int:
         return self.meter.oom_kills() if self.meter else 0
+
+    def has_ended(self, patience_s: float = 0) -> bool:
+        """Waits that long for `exited`. Ask this before blaming anything: word of an end may be slow to come."""
+        return self.exited.wait(patience_s)
 
     def port_thief(self) -> str | None:
         """Names another program that answers on the engine's port."""

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +20,8 @@ from hotfire.common import interruption
 from hotfire.common.errors import RunnerError
 from hotfire.deployment.mounts import HUB_VARIABLES
 from hotfire.host import cgroup, owner
+from hotfire.host.gpus.amd import AmdGpu
+from hotfire.host.gpus.gpu import Gpu
 from hotfire.host.inherited import inherited_environment
 from hotfire.host.leftovers import end_processes
 from hotfire.host.tree import TreeMeter
@@ -91,9 +93,7 @@ def _environment(invocation: Invocation, scratch: Path) -> dict[str, str]:
         **{name: str(scratch / name.lower()) for name in _COMPILE_CACHES},
         "PYTHONUNBUFFERED": "1",
         **invocation.env,
-        # Indexes, since vLLM rejects UUIDs here.
-        "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-        "CUDA_VISIBLE_DEVICES": ",".join(map(str, invocation.lease.cuda_indexes())),
+        **invocation.lease.variables(),
         owner.VARIABLE: invocation.owner.id,
     }
 
@@ -101,6 +101,7 @@ def _environment(invocation: Invocation, scratch: Path) -> dict[str, str]:
 @contextmanager
 def _run_process(invocation: Invocation) -> Iterator[Handle]:
     _refuse_taken_port(invocation.port)
+    _require_access(invocation.lease.gpus)
     ours, theirs = socket.socketpair()
     with ours, ours.makefile("rb") as messages:
         with theirs:
@@ -170,3 +171,10 @@ def _await_exit(handle: Handle, messages: IO[bytes]) -> None:
     if handle.exit_code is None:
         handle.lost = "something on this host stopped the process that keeps the engine; run the cell again"
     handle.exited.set()
+
+
+def _require_access(gpus: Sequence[Gpu]) -> None:
+    """Without it an engine finds no GPU, and may go on with the CPU."""
+    for device in (device for gpu in gpus if isinstance(gpu, AmdGpu) for device in gpu.devices):
+        if not os.access(device, os.R_OK | os.W_OK):
+            raise RunnerError(f"this user may not open {device}; add them to its group, most often render")

@@ -22,7 +22,10 @@ import click
 @click.option("--service", metavar="NAME", help="With --from: the engine's, where the file holds several.")
 @click.option("--env-file", metavar="FILE", help="With --from: the one that you give docker compose.")
 @click.option("--chart", metavar="CHART", help="With --from: the chart, for values that are not beside it.")
+@click.option("--release", metavar="NAME", help="With --from: the name of the Helm release.")
 @click.option("--args", metavar="WORDS", help="With --from: the arguments that you give the script.")
+@click.option("--kubernetes", is_flag=True, help="Run each engine as a pod, and the workflows on ARC's runners.")
+@click.option("--amd", is_flag=True, help="With --from: its GPUs are AMD's, and the file does not say so.")
 @click.option("--prompts", type=click.Path(path_type=Path), metavar="FILE", help="With --from: your own requests.")
 @click.option("--no-workflows", is_flag=True, help="Write nothing in .github.")
 def init(
@@ -34,7 +37,10 @@ def init(
     service: str | None,
     env_file: str | None,
     chart: str | None,
+    release: str | None,
     args: str | None,
+    kubernetes: bool,
+    amd: bool,
     prompts: Path | None,
     no_workflows: bool,
 ) -> None:
@@ -43,15 +49,22 @@ def init(
     from hotfire.commands.newer import advice_on_versions
     from hotfire.common.text import inert
     from hotfire.deployment.read import DeploymentKey
+    from hotfire.deployment.server import OfTheMatrix
 
-    if not files and (service or env_file or chart or args or prompts):
-        raise click.UsageError("--service, --env-file, --chart, --args and --prompts go with --from FILE")
+    if not files and (service or env_file or chart or release or args or amd or prompts):
+        raise click.UsageError(
+            "--service, --env-file, --chart, --release, --args, --amd and --prompts go with --from FILE"
+        )
     keys: dict[str, object] = {}
     names = [name.strip() for name in versions.split(",")] if versions else []
     server, notes = None, []
     is_new = not (folder / "hotfire.yaml").exists()
     if files:
-        keys, server = matrix_for(DeploymentKey(files, service, env_file, chart, _words(args)), engine, folder)
+        keys, server = matrix_for(
+            DeploymentKey(files, service, env_file, chart, release, _words(args)),
+            OfTheMatrix(engine, is_for_amd=amd, runs_as_pods=kubernetes),
+            folder,
+        )
     if server and is_new and (sources := sources_of(server)):
         question = f"Where should versions of {server.engine} come from?"
         key = _ask(question, next(iter(sources)), click.Choice(list(sources))) if len(sources) > 1 else "image"
@@ -62,6 +75,11 @@ def init(
     if server and is_new and lacks_a_model(server) and not model:
         model = _ask(f"Which model does {server.engine} serve?", "")
         notes += [] if model else ["The file names no model: add models: [NAME] to hotfire.yaml."]
+    if server and is_new and server.container.is_of_a_pod and not kubernetes:
+        notes.append(
+            "It will run in Docker here. To run it in your cluster, add kubernetes: true, or give --kubernetes."
+        )
+    keys |= {"kubernetes": True} if kubernetes else {}
     keys |= {"versions": names} if names else {}
     keys |= {"models": [model]} if model else {}
     workload = {"prompts": os.path.relpath(prompts, folder)} if prompts else {}

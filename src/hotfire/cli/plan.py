@@ -2,7 +2,7 @@ import click
 
 from hotfire.cli.options import json_option, matrix_options, print_json
 
-_FLEET = ("cpu", "nvidia-single", "nvidia-multi")
+_FLEET = ("cpu", "nvidia-single", "nvidia-multi", "amd", "kubernetes")
 
 
 @click.command()

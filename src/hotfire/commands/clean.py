@@ -2,11 +2,14 @@
 
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import docker.errors
 
+from hotfire.backends.kubernetes.keeper import Whereabouts, noted_leftovers, remove_leftovers
 from hotfire.common.errors import RunnerError
 from hotfire.common.files import cache_dir
+from hotfire.common.text import counted
 from hotfire.host import daemon, leftovers, locks, owner
 from hotfire.host.runner_profile import choose_runner
 from hotfire.sources.overlay import REPOSITORY, overlay_label
@@ -15,12 +18,13 @@ from hotfire.sources.overlay import REPOSITORY, overlay_label
 _CACHED = ("environments", "conda", "pip", "wheels", "images", "models", "worktrees", "prompts", "held-files", "refs")
 
 
-def clean_up(*, prune: bool) -> tuple[list[str], list[str]]:
+def clean_up(*, prune: bool, context: str | None = None, namespace: str | None = None) -> tuple[list[str], list[str]]:
     """Removes the leftovers, and gives what was removed and notes on what could not be."""
     choose_runner().apply()
-    removed, notes = leftovers.end_processes(owner.is_dead), []
+    removed, notes = leftovers.end_processes(owner.is_dead), list[str]()
     leftovers.remove_folders(owner.is_dead)
     owner.sweep_dead_owners()
+    _remove_pods(Whereabouts(context, namespace), removed, notes)
     if prune and any(locks.lock_dir().glob("owner-*")):
         prune = False
         notes.append("nothing was pruned, since a run is live and may need it")
@@ -34,6 +38,22 @@ def clean_up(*, prune: bool) -> tuple[list[str], list[str]]:
             shutil.rmtree(folder)
             removed.append(str(folder))
     return removed, notes
+
+
+def _remove_pods(named: Whereabouts, removed: list[str], notes: list[str]) -> None:
+    """No cluster is asked unless it is named, or a dead run of this host's had pods in it."""
+    places: list[tuple[Path | None, Whereabouts]] = [*noted_leftovers(), *([(None, named)] if any(named) else [])]
+    for note, where in places:
+        try:
+            names, others = remove_leftovers(where, note.name if note else None)
+        except RunnerError as error:
+            notes.append(f"pods were not looked at: {error}")
+            continue
+        removed += (f"pod {name}" for name in names)
+        if note:
+            note.unlink(missing_ok=True)
+        elif others:
+            notes.append(f"{counted(others, 'pod')} of hotfire's may be a live run's, and will end by the deadline")
 
 
 def _prune_images() -> list[str]:

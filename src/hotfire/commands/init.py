@@ -12,7 +12,7 @@ from hotfire.common.files import beside, bundled
 from hotfire.common.text import suggest
 from hotfire.deployment.engine import split_image
 from hotfire.deployment.read import DeploymentKey
-from hotfire.deployment.server import Server, read_server
+from hotfire.deployment.server import OfTheMatrix, Server, read_server
 from hotfire.deployment.tree import Tree
 from hotfire.engines.catalog import engine_names, load_profile
 from hotfire.matrix.inputs import all_inputs
@@ -26,6 +26,11 @@ _DEPLOYED = (
     "# To compare tags of its image, list them under versions, oldest first.\n"
 )
 _GATE = ".github/workflows/hotfire-gate.yml"
+_ON_A_GPU_HOST = "    runs-on: [self-hosted, gpu]\n"
+# The scale set of runners/kubernetes/values.yaml. ARC runs a job's steps in a container.
+_IN_A_CLUSTER = """    runs-on: hotfire
+    container: python:3.13 # zizmor: ignore[unpinned-images] pin it to a digest that your cluster can pull
+"""
 # A starter has these keys already.
 _EXAMPLES = {
     "workload": "# workload: {prompt_tokens: 2000, max_tokens: 256}   # the lengths that production sees\n",
@@ -51,17 +56,25 @@ def _starter(engine: str) -> str:
     return _ORDER + (bundled("matrices") / f"{engine.lower()}.yaml").read_text().partition("\n")[2]
 
 
-def matrix_for(deployment: DeploymentKey, engine: str | None, folder: Path) -> tuple[dict[str, object], Server]:
+def matrix_for(deployment: DeploymentKey, said: OfTheMatrix, folder: Path) -> tuple[dict[str, object], Server]:
     """The keys that a deployment leaves to be written, and its server. Raises `UserError` if it cannot be read."""
-    server = read_server(deployment, Path.cwd(), engine, Tree())
+    server = read_server(deployment, Path.cwd(), Tree(), said)
     files = [os.path.relpath(file, folder) for file in deployment.file]
     chart = deployment.chart
     chart = os.path.relpath(chart, folder) if chart and Path(chart).exists() else chart
     env_file = deployment.env_file and os.path.relpath(deployment.env_file, folder)
-    more = {"service": deployment.service, "env_file": env_file, "chart": chart, "args": list(deployment.args)}
+    more = {
+        "service": deployment.service,
+        "env_file": env_file,
+        "chart": chart,
+        "release": deployment.release,
+        "args": list(deployment.args),
+    }
     more = {key: value for key, value in more.items() if value}
     file = files if files[1:] else files[0]
-    keys = {"deployment": {"file": file, **more} if more else file, **({"engine": engine} if engine else {})}
+    keys: dict[str, object] = {"deployment": {"file": file, **more} if more else file}
+    keys |= {"engine": said.engine} if said.engine else {}
+    keys |= {"gpu_vendor": "amd"} if said.is_for_amd else {}
     return keys | {"concurrency": [1, 8], "reuse_engine": True}, server
 
 
@@ -77,6 +90,8 @@ def needs_chat(server: Server, versions: Sequence[str]) -> bool:
 
 def sources_of(server: Server) -> dict[str, str]:
     """For an engine with no container that is no Python package: by key, where its versions may come from."""
+    if server.container.is_process and server.container.asks_for_amd:
+        return {"image": server.habits.rocm_image} if server.habits.rocm_image else {}
     if not server.container.is_process or server.habits.pip:
         return {}
     conda = {"conda": f"{server.habits.conda} =={{version}} {'cuda' if server.gpus else 'cpu'}*"}
@@ -86,7 +101,7 @@ def sources_of(server: Server) -> dict[str, str]:
     return (conda if server.habits.conda else {}) | {"image": image}
 
 
-def _github_files(folder: Path, deployment: object) -> dict[str, str]:
+def _github_files(folder: Path, deployment: object, *, has_pods: bool) -> dict[str, str]:
     files = {
         ".github/actionlint.yaml": (bundled("ci") / "actionlint.yaml").read_text(),
         ".github/actions/hotfire/action.yml": (bundled("ci") / "action.yml").read_text(),
@@ -96,6 +111,8 @@ def _github_files(folder: Path, deployment: object) -> dict[str, str]:
     }
     watched = "".join(f"    {name}\n" for name in _watched(folder, deployment))
     files[_GATE] = files[_GATE].replace("    hotfire.yaml\n", watched, 1)
+    if has_pods:
+        files = {name: text.replace(_ON_A_GPU_HOST, _IN_A_CLUSTER) for name, text in files.items()}
     return files
 
 
@@ -133,11 +150,12 @@ def scaffold(
     else:
         own = _starter(engine).splitlines(keepends=True)
         starter, examples = "".join(lines.get(line.partition(":")[0], line) for line in own), ""
+        starter += lines.get("kubernetes", "")
     yield from _write(
         folder, {"hotfire.yaml": _HEAD + starter + _TAIL + examples, "hotfire.schema.json": schema_text()}
     )
     if workflows:
-        yield from _write(folder, _github_files(folder, keys.get("deployment")))
+        yield from _write(folder, _github_files(folder, keys.get("deployment"), has_pods="kubernetes" in keys))
 
 
 def _write(folder: Path, files: Mapping[str, str]) -> Iterator[tuple[Path, bool]]:

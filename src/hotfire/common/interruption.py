@@ -43,6 +43,11 @@ def install() -> None:
 def held() -> Iterator[None]:
     """Raise a signal's `KeyboardInterrupt` at the end of the block. Long blocks must poll `requested`."""
     global _holds, _owed
+    # A signal stops only the main thread by itself.
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        raise_if_requested()
+        return
     _holds += 1
     try:
         yield

@@ -1,6 +1,7 @@
 """What each trial is doing, in a file that every worker of a run appends to and the terminal follows."""
 
 import os
+import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
@@ -42,24 +43,25 @@ class Progress(msgspec.Struct):
     trial: str
     activity: Activity
     detail: str
-    # The process that said it. Each does one thing at a time.
+    # The thread that said it. Each does one thing at a time.
     worker: int
 
 
 class ProgressFile:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._last_said: tuple[str, Activity] | None = None
-        self._last_said_at = 0.0
+        # By thread, what it said last and when.
+        self._last_said: dict[int, tuple[str, Activity, float]] = {}
         self._read_bytes = 0
 
     def say(self, trial: str, activity: Activity, detail: str) -> None:
         """Appends a new activity at once, and more of the same only now and then."""
-        now = time.monotonic()
-        if (trial, activity) == self._last_said and now - self._last_said_at < _INTERVAL_S:
+        now, worker = time.monotonic(), threading.get_native_id()
+        last = self._last_said.get(worker)
+        if last and last[:2] == (trial, activity) and now - last[2] < _INTERVAL_S:
             return
-        self._last_said, self._last_said_at = (trial, activity), now if detail else 0.0
-        step = Progress(trial, activity, detail[:500], os.getpid())
+        self._last_said[worker] = trial, activity, now if detail else 0.0
+        step = Progress(trial, activity, detail[:500], worker)
         # One short appended write is whole, however many workers do it; and progress is not worth a failure.
         with suppress(OSError):
             descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

@@ -1,11 +1,12 @@
 """Blocking calls that must not hold up the caller for ever."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 T = TypeVar("T")
+_CLEANING_UP_S = 1.5
 
 
 def in_background(call: Callable[[], T]) -> "Future[T]":
@@ -20,3 +21,16 @@ def in_background(call: Callable[[], T]) -> "Future[T]":
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def side_by_side(calls: Sequence[Callable[[], T]]) -> list[T]:
+    """Makes the calls at once, and a single one in this thread. After a signal, they get a moment to clean up."""
+    if not calls[1:]:
+        return [call() for call in calls]
+    running = list(map(in_background, calls))
+    try:
+        wait(running)
+    except KeyboardInterrupt:
+        wait(running, _CLEANING_UP_S)
+        raise
+    return [each.result() for each in running]

@@ -2,6 +2,11 @@
 
 from collections.abc import Iterable
 from enum import IntEnum, StrEnum
+from typing import Literal
+
+GpuVendor = Literal["nvidia", "amd"]
+# On each container, volume and pod that hotfire makes.
+OWNER_LABEL = "hotfire.owner"
 
 
 class Verdict(StrEnum):

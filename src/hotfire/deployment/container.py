@@ -9,10 +9,13 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from hotfire.common.typed_yaml.nodes import Place
+from hotfire.deployment.kubernetes.template import PodTemplate
 
 ALL_GPUS = -1
 # What Docker and Kubernetes give a container that asks for nothing.
 USUAL_SHM_BYTES = 64 << 20
+# In the name of an image, a package or a program.
+FOR_ROCM = re.compile(r"(?i)(?<![a-z])(rocm|hip(?![a-z])|gfx\d{3})")
 
 
 class Need(Struct, frozen=True):
@@ -97,7 +100,10 @@ class Container:
     # What it gets in place of a whole GPU, and the memory of that if it is known.
     slice: str | None = None
     slice_bytes: int | None = None
-    # What it asks for that is a GPU or the like, and not NVIDIA's.
+    asks_for_amd: bool = False
+    # The GPUs that it is given one by one under /dev/dri.
+    render_nodes: int = 0
+    # What it asks for that is a GPU or the like, and may be neither NVIDIA's nor AMD's.
     other_accelerator: str | None = None
     # With one, `image` is the base, and what follows is what the Dockerfile adds to it.
     build: Build | None = None
@@ -108,6 +114,10 @@ class Container:
     # Why its Dockerfile cannot be used.
     unbuildable: str | None = None
     is_process: bool = False
+    is_of_a_pod: bool = False
+    # If it is to run as one, with the variables that its words and its other variables refer to.
+    pod: PodTemplate | None = None
+    filled_in: set[str] = field(default_factory=set)
     # The engine's version, where no tag gives it.
     release: str | None = None
     # What a process's script installs beside the engine.
@@ -144,6 +154,12 @@ class Container:
     @property
     def whole_env(self) -> dict[str, str]:
         return self.image_env | self.env | self.env_of_the_matrix
+
+    @property
+    def is_for_amd(self) -> bool:
+        program = "".join(self.words[:1]) if self.is_process else self.image or ""
+        variables = " ".join(self.env) if self.is_process else ""
+        return self.asks_for_amd or bool(FOR_ROCM.search(program) or re.search(r"\b(HIP|ROCR|HSA)_", variables))
 
     def may_need(self, text: str) -> None:
         self.needs.append(Need("optional_env", "", text))

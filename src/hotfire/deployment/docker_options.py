@@ -9,7 +9,7 @@ from hotfire.deployment.container import ALL_GPUS, Container, Mount, Need
 from hotfire.deployment.gaps import GAP, has_gap, how_to_fill
 
 _OTHER_ACCELERATORS = re.compile(
-    r"^/dev/(kfd|dri|accel|neuron|davinci|apex|hl\d)|^(amd|habana|rocm|ascend)\b"
+    r"^/dev/(dri|accel|neuron|davinci|apex|hl\d)|^(habana|ascend)\b"
     r"|intel\.com/(gpu|i915|xe)|google\.com/tpu|amazon\.com/neuron|huawei\.com/|hygon\.com/|cambricon\.com/",
     re.I,
 )
@@ -41,7 +41,8 @@ def count_gpus(text: str) -> int:
 
 
 def add_device(container: Container, device: str) -> None:
-    if device.startswith("nvidia.com/gpu="):
+    if device.startswith(("nvidia.com/gpu=", "amd.com/gpu=")):
+        note_accelerator(container, device)
         container.gpus = ALL_GPUS if device.endswith("=all") else max(container.gpus, 0) + 1
         note_slice(container, device.partition("=")[2])
         return
@@ -50,12 +51,15 @@ def add_device(container: Container, device: str) -> None:
         container.gpus = max(container.gpus, 0) + 1
         return
     note_accelerator(container, source)
+    container.render_nodes += source.startswith("/dev/dri/renderD")
     container.left_out.append(f"the device {source}")
 
 
 def note_accelerator(container: Container, name: str) -> None:
     """Notes a device, a driver or a Kubernetes resource if it is an accelerator of another maker."""
-    if _OTHER_ACCELERATORS.search(name):
+    if re.match(r"/dev/kfd|(amd|rocm)\b", name, re.I):
+        container.asks_for_amd = True
+    elif _OTHER_ACCELERATORS.search(name):
         container.other_accelerator = container.other_accelerator or name
 
 

@@ -20,7 +20,10 @@ _MOVING_TAG = re.compile(
     r"(latest|nightly|main|master|dev|edge|stable|server|full|light|rocm|cuda|cpu|gpu)(-[a-z]{2,}[\d.]*|_64)*|cu\d+-nightly"
 )
 _ONLY_ASKS = {"--help", "-h", "--version", "--list-devices"}
-_VISIBLE_GPUS = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
+VISIBLE_GPUS = (
+    *("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"),
+    *("ROCR_VISIBLE_DEVICES", "AMD_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"),
+)
 
 
 class Habits(Struct, frozen=True):
@@ -43,6 +46,7 @@ class Habits(Struct, frozen=True):
     pip: str = ""
     conda: str = ""
     official: str = ""
+    rocm_image: str = ""
     pools: str = ""
     own_files: tuple[str, ...] = ()
 
@@ -176,17 +180,17 @@ def _needs_a_gpu(container: Container, habits: Habits, flags: CommandLine) -> bo
 
 def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Mapping[str, str]) -> int:
     """The GPUs that the engine uses. Its choice among the host's GPUs is left out: hotfire leases them."""
-    given = container.gpus
+    given = container.gpus or (container.render_nodes or ALL_GPUS) * container.is_for_amd
     if not given and _needs_a_gpu(container, habits, flags):
         # Where nvidia is Docker's default runtime, a container gets the GPUs without asking.
         given = ALL_GPUS
-    is_narrowed_by_docker = "CUDA_VISIBLE_DEVICES" not in flags.env
-    for name in reversed(_VISIBLE_GPUS):
+    is_narrowed_by_docker = flags.env.keys().isdisjoint(VISIBLE_GPUS[:-1])
+    for name in reversed(VISIBLE_GPUS):
         if (visible := flags.env.pop(name, None)) is not None and not has_gap(visible):
             note_slice(container, visible)
             container.left_out.append(f"{name}, since hotfire chooses the GPUs")
             count = ALL_GPUS if visible == "all" else len(re.findall(r"[^,]+", re.sub("none|void|-1", "", visible)))
-            given = count if given <= 0 or (name.startswith("CUDA") and 0 < count < given) else given
+            given = count if given <= 0 or (name != "NVIDIA_VISIBLE_DEVICES" and 0 < count < given) else given
     groups = habits.parallel[:-1] if habits.shares_ranks in flags.words else habits.parallel
     values = [flags.get(names) or next((config[name] for name in names if name in config), "") for names in groups]
     sizes = [int(value) for value in values if value.isdecimal() and len(value) < 5]

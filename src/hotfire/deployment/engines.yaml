@@ -7,11 +7,13 @@
 #   caches: where it keeps what it downloads. hotfire mounts its own cache.
 #   needs_gpu: its usual build runs only on a GPU. gpu_layers: what says how much of the model goes to one.
 #   pip, conda: the package that gives a version of it where there is no container.
+#   rocm_image: gives a version of it for AMD's GPUs, where there is no container.
 #   official: its makers' own images, whose entrypoint is the engine.
 #   pools: what makes it serve embeddings or reranking. own_files: what a process would write to that is production's.
 vllm:
   needs_gpu: true
   pip: vllm
+  rocm_image: 'vllm/vllm-openai-rocm:v{version}'
   own_files: [--download-dir, --uds]
   official: 'vllm/vllm-openai|/vllm-cpu-release-repo$'
   pools: '--runner[ =]pooling|--(task|convert)[ =](embed|score)'
@@ -74,6 +76,7 @@ llama.cpp:
   image: 'llama[._-]?cpp(-(server|docker|cuda|cpu|gpu|custom|local))*$'
   signs: '^(?!.*llama-cpp\.server).*(\bLLAMA_ARG_|--ctx-size|--n-gpu-layers|-ngl\b)'
   conda: llama.cpp
+  rocm_image: 'ghcr.io/ggml-org/llama.cpp:server-rocm-b{version}'
   lists_models: [--models-dir, --models-preset, LLAMA_ARG_MODELS_DIR, LLAMA_ARG_MODELS_PRESET]
   official: '(ggml-org|ggerganov)/llama\.cpp$'
   pools: '--embeddings?\b|--rerank(ing)?\b'
@@ -87,6 +90,7 @@ ollama:
   launcher: '\bollama serve'
   image: '(^|/)ollama$'
   conda: ollama
+  rocm_image: 'ollama/ollama:{version}-rocm'
   official: ollama
   caches: [/root/.ollama]
   own_files: [OLLAMA_MODELS]

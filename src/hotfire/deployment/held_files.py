@@ -6,8 +6,12 @@ from pathlib import Path
 from hotfire.common.files import cache_dir, fingerprint, write_atomically
 
 
+def held_files() -> Path:
+    return cache_dir() / "held-files"
+
+
 def as_a_folder(files: Mapping[str, str]) -> Path:
-    parent = cache_dir() / "held-files"
+    parent = held_files()
     # They may hold secrets. Docker mounts what is inside all the same.
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = parent / fingerprint(files)

@@ -9,7 +9,7 @@ from hotfire.deployment.container import Container, Mount
 from hotfire.deployment.engine import Habits
 from hotfire.deployment.tree import Tree
 
-_PRIVILEGED = re.compile(r"/(dev|proc|sys|run|var/run|etc|boot)?|/(dev|proc|sys|run|var/run)/.*|.*\.sock")
+GIVES_THE_HOST = re.compile(r"/(dev|proc|sys|run|var/run|etc|boot)?|/(dev|proc|sys|run|var/run)/.*|.*\.sock")
 _HUB_CACHE = re.compile(r".*/\.cache(/huggingface(/hub)?|/llama\.cpp)?")
 HUB_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "TRANSFORMERS_CACHE")
 
@@ -35,7 +35,7 @@ def sort_mounts(container: Container, habits: Habits, tree: Tree, words: list[st
         if mount.target == "/dev/shm":
             container.shm_bytes = None
             return "since it gets shared memory of its own, as large as the host's"
-        if _PRIVILEGED.fullmatch(mount.source) and not mount.source.startswith("/dev/shm"):
+        if GIVES_THE_HOST.fullmatch(mount.source) and not mount.source.startswith("/dev/shm"):
             return "which would give it the host"
         if is_idle_cache(mount.target):
             return "since hotfire mounts its own cache"

@@ -41,6 +41,8 @@ def close_gaps_in_flags(container: Container, flags: CommandLine, profile: Profi
         container.may_need(f"the variable {word[1:-1]}, if production sets it: export it")
     if has_gap(flags.get(keys := [name for name in profile.api_key_from if name.startswith("-")]) or ""):
         flags.replace(keys, _TEST_KEY)
+    if flags.remove(["--api-key-file"]):
+        flags.words += ["--api-key", _TEST_KEY]
     if has_gap(flags.get(["--hf-token"]) or ""):
         flags.remove(["--hf-token"])
     values = {flag.place + (not flag.has_equals): flag.spelling for flag in flags_in(flags.words)}

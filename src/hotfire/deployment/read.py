@@ -44,6 +44,8 @@ class DeploymentKey(Struct, frozen=True):
     # As for `docker compose --env-file`.
     env_file: str | None = None
     chart: str | None = None
+    # Helm's, after which a chart names its claims and Secrets.
+    release: str | None = None
     # Those of a script.
     args: Words = ()
 
@@ -81,7 +83,7 @@ def _containers(paths: Sequence[Path], key: DeploymentKey, folder: Path, tree: T
     text, source = tree.text(path), tree.name_of(path)
     if key.chart:
         local = beside(folder, key.chart)
-        return read_chart(local if tree.has(local) else key.chart, paths, path, tree)
+        return read_chart(local if tree.has(local) else key.chart, paths, path, tree, key.release)
     if path.name in KUSTOMIZATIONS:
         return read_kustomization(path, tree)
     if UNIT.search(text) and not text.startswith("#!"):
@@ -95,11 +97,11 @@ def _containers(paths: Sequence[Path], key: DeploymentKey, folder: Path, tree: T
     if path.name == "Chart.yaml" or (_TEMPLATE.search(text) and re.search(r"(?m)^kind:", text)):
         if not (chart := chart_of(path, tree)):
             raise UserError(f"{source}: is a Helm template with no Chart.yaml around it; give the chart's values")
-        return read_chart(chart, [], path, tree)
-    return _of_yaml(paths, beside(folder, key.env_file) if key.env_file else None, tree)
+        return read_chart(chart, [], path, tree, key.release)
+    return _of_yaml(paths, key, folder, tree)
 
 
-def _of_yaml(paths: Sequence[Path], env_file: Path | None, tree: Tree) -> list[Container]:
+def _of_yaml(paths: Sequence[Path], key: DeploymentKey, folder: Path, tree: Tree) -> list[Container]:
     path, source, problems = paths[0], tree.name_of(paths[0]), Problems()
     text = tree.text(path)
     text, from_the_shell = substituted(text) if re.search(r"(?m)^kind:", text) else (text, {})
@@ -109,10 +111,10 @@ def _of_yaml(paths: Sequence[Path], env_file: Path | None, tree: Tree) -> list[C
     # Compose has tags of its own, such as !override, and reports the file's mistakes itself.
     if ("include" in first or (services and all(node.entries for node in services))) and "kind" not in first:
         files = paths if paths[1:] or not services else with_its_base(path, documents[0], tree)
-        return read_compose(files, env_file, tree)
+        return read_compose(files, beside(folder, key.env_file) if key.env_file else None, tree)
     is_a_manifest = any("kind" in document.entries for document in documents)
     if (chart := chart_of(path, tree)) and not (is_a_manifest and "metadata" in first) and not _is_vllm_config(first):
-        return read_chart(chart, paths, path, tree)
+        return read_chart(chart, paths, path, tree, key.release)
     problems.raise_if_any()
     if is_a_manifest:
         more = (parse_documents(tree.text(each), tree.name_of(each), problems) for each in paths[1:])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,9 +13,10 @@ from hotfire.common.errors import UserError
 from hotfire.deployment.as_is import OwnStart, address_names, own_start, starts_its_own_way, unwrap_one_command
 from hotfire.deployment.config_file import on_the_host, read_config
 from hotfire.deployment.container import USUAL_SHM_BYTES, Container, Need
-from hotfire.deployment.engine import Habits, gpus_of, known_engines, launch_in, recognise, split_launcher
+from hotfire.deployment.engine import VISIBLE_GPUS, Habits, gpus_of, known_engines, launch_in, recognise, split_launcher
 from hotfire.deployment.gaps import GAP, how_to_fill, unset
 from hotfire.deployment.inside import look_inside
+from hotfire.deployment.kubernetes.in_cluster import keep_in_the_cluster
 from hotfire.deployment.mounts import HUB_VARIABLES, sort_mounts
 from hotfire.deployment.needs import close_gap_in_image, close_gaps_in_env, close_gaps_in_flags
 from hotfire.deployment.ollama_models import find_model
@@ -54,12 +56,26 @@ class Server:
     own_start: OwnStart | None = None
 
 
-def read_server(
-    key: DeploymentKey, folder: Path, engine: str | None, tree: Tree, env: Mapping[str, str] = {}
-) -> Server:
-    """`engine` is the matrix's, for an image that does not show what it runs. So is `env`, which a script may read."""
+class OfTheMatrix(NamedTuple):
+    """The keys of a matrix that change how its deployment is read."""
+
+    # For an image that does not show what it runs.
+    engine: str | None = None
+    # A script may read these.
+    env: Mapping[str, str] = {}
+    is_for_amd: bool = False
+    runs_as_pods: bool = False
+
+
+def read_server(key: DeploymentKey, folder: Path, tree: Tree, said: OfTheMatrix) -> Server:
     container, others = find_engine(key, folder, tree)
-    container.env_of_the_matrix = dict(env)
+    container.env_of_the_matrix, engine = dict(said.env), said.engine
+    # The variables that show it are taken out later.
+    container.asks_for_amd = said.is_for_amd or container.is_for_amd
+    if container.pod and said.runs_as_pods:
+        keep_in_the_cluster(container)
+    else:
+        container.pod = None
     if not (engine or recognise(container)[0] or not container.image):
         container.may_need(
             "its engine, which hotfire does not recognise and takes for any OpenAI-compatible server: set engine"
@@ -122,11 +138,14 @@ class _Takeover:
         gpus = self._gpus(config)
         named = [*flags.words, *(own.words if own else ()), *([model] if model and is_inner else [])]
         keeps_caches = is_inner and (is_offline or self._profile.weights == "ollama")
-        sort_mounts(container, self._habits, self._tree, named, keeps_caches=keeps_caches)
+        if container.pod is None:
+            sort_mounts(container, self._habits, self._tree, named, keeps_caches=keeps_caches)
         self._close_gaps()
         if model and is_inner and model.startswith("/") and not self._may_hold(model):
             folder = Path(model).parent if model.endswith(".gguf") else model
             container.may_need(f"{model}, unless its image holds that: add docker: {{volumes: [./folder:{folder}]}}")
+        if own and own.is_seen and not model and self._habits.model and not flags.get(self._habits.lists_models):
+            container.may_need("a model, which its script does not name: set the variable that does under env")
         self._settle_container()
         has_words = container.image and (self._launcher or container.entrypoint is not None or "{model}" in flags.words)
         return Server(
@@ -148,7 +167,8 @@ class _Takeover:
         places = [each.target for each in (*container.mounts, *container.image_files)]
         places += [need.name for need in container.needs if need.kind == "volume"]
         steps = [*container.build_steps, *map(" ".join, container.commands_inside)]
-        return any(map(_FETCHES.search, steps)) or any(Path(path).is_relative_to(each) for each in places)
+        is_mounted = any(Path(path).is_relative_to(each) for each in places)
+        return is_mounted or any(map(_FETCHES.search, steps)) or bool(container.pod and container.pod.mounts(path))
 
     def _read_config(self) -> dict[str, str]:
         container, name = self._container, self._flags.get(self._profile.config_flags) or ""
@@ -195,16 +215,17 @@ class _Takeover:
         container = self._container
         if not self._own:
             return gpus_of(container, self._habits, self._flags, config)
-        chosen = self._flags.env.get("CUDA_VISIBLE_DEVICES", "")
-        is_the_scripts = chosen != container.env.get("CUDA_VISIBLE_DEVICES", "")
-        for name in ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES"):
+        chosen = " ".join(
+            own for name in VISIBLE_GPUS if (own := self._flags.env.get(name)) and own != container.env.get(name)
+        )
+        for name in VISIBLE_GPUS:
             container.env.pop(name, None)
         # Where the script is out of sight, so are its parallel sizes.
         is_seen = self._own.is_seen or container.gpus < 0
         habits = self._habits if is_seen else replace(self._habits, parallel_default=None)
         gpus = gpus_of(container, habits, self._flags, config)
         # A script that picks the third GPU needs three.
-        return max([gpus, *(int(index) + 1 for index in re.findall(r"\b\d\d?\b", chosen) if is_the_scripts and gpus)])
+        return max([gpus, *(int(index) + 1 for index in re.findall(r"\b\d\d?\b", chosen) if gpus)])
 
     def _close_gaps(self) -> None:
         container = self._container

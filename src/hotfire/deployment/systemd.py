@@ -74,6 +74,8 @@ class _Unit:
             "i": instance,
             "I": instance,
         }
+        # An installer fills these in.
+        text = re.sub(r"@([A-Z][A-Z_]+)@", lambda found: os.environ.get(found[1]) or unset(found[1]), text)
         return re.sub(r"%([%hnNiI])", lambda found: known[found[1]], text)
 
     def containers(self) -> list[Container]:

@@ -19,7 +19,7 @@ _ONE_OF_SEVERAL_NODES = re.compile(
 )
 _CLASSIFIES = re.compile(r"--(task|convert)[ =](classify|reward)")
 _UNKNOWN_EMBEDDER = re.compile(r"text-embeddings-inference|trtllm-serve embeddings")
-_BUILT_FOR_OTHER_GPUS = re.compile(r"\b(rocm|vulkan|gaudi|neuronx?|ascend|musa|sycl|xpu|tpu|hpu|server-intel)(?![a-z])")
+_BUILT_FOR_OTHER_GPUS = re.compile(r"\b(vulkan|gaudi|neuronx?|ascend|musa|sycl|xpu|tpu|hpu|server-intel)(?![a-z])")
 
 
 def _as_a_line(container: Container, config: Mapping[str, str]) -> str:
@@ -50,10 +50,13 @@ def why_unsupported(container: Container, config: Mapping[str, str]) -> str | No
         return f"it is a classifier or a reward model ({sign[0]}), which hotfire cannot load; {way_on}"
     if sign := _UNKNOWN_EMBEDDER.search(line):
         return f"hotfire does not know how to start {sign[0]}; {_AT_A_URL}"
-    # Vulkan also runs on NVIDIA's GPUs, and a host with those may pass /dev/dri as well.
+    # Vulkan and /dev/dri serve every vendor's GPUs.
     program = container.words[0] if container.is_process else container.image
     build = _BUILT_FOR_OTHER_GPUS.search((program or "").lower())
     other = container.other_accelerator or (build and f"a build for {build[0]}")
-    if other and not (container.gpus and other.startswith(("/dev/dri", "a build for vulkan"))):
-        return f"it uses an accelerator that is not NVIDIA's ({other}), and hotfire leases only those; {_AT_A_URL}"
+    if other and not other.startswith(("/dev/dri", "a build for vulkan")):
+        return f"it uses an accelerator that is neither NVIDIA's nor AMD's ({other}); {_AT_A_URL}"
+    if other and not (container.gpus or container.is_for_amd):
+        for_amd = "for AMD's, give init --amd or set gpu_vendor: amd"
+        return f"it does not say whose GPU it uses ({other}); {for_amd}. Otherwise {_AT_A_URL}"
     return None

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hotfire.common.files import read_small
+from hotfire.host.meter import HostMeter
 
 ROOT = Path("/sys/fs/cgroup")
 
@@ -62,7 +63,7 @@ def create_capped(name: str, cap_bytes: int) -> Path | None:
     return folder
 
 
-class CgroupMeter:
+class CgroupMeter(HostMeter):
     def __init__(self, folder: Path) -> None:
         v1 = _is_v1(folder)
         self.name = "cgroup v1" if v1 else "cgroup v2"

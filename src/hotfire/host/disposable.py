@@ -12,6 +12,7 @@ from docker.models.containers import Container
 from hotfire.common import interruption
 from hotfire.common.errors import RunnerError
 from hotfire.common.threads import in_background
+from hotfire.common.vocabulary import OWNER_LABEL
 from hotfire.host import daemon
 from hotfire.host import owner as owners
 from hotfire.host.container_watchdog import remove_with_volumes
@@ -22,7 +23,7 @@ _PATIENCE_WHEN_INTERRUPTED_S = 3
 
 
 def labels_of(owner: owners.Owner, kind: str) -> dict[str, str]:
-    return {daemon.LABEL: kind, owners.LABEL: owner.id}
+    return {daemon.LABEL: kind, OWNER_LABEL: owner.id}
 
 
 @contextmanager

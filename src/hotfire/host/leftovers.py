@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import psutil
 
+from hotfire.common.vocabulary import OWNER_LABEL
 from hotfire.host import cgroup, daemon, owner
 
 Chosen = Callable[[str], bool]
@@ -26,12 +27,12 @@ def end_processes(chosen: Chosen) -> list[str]:
 def remove_containers(chosen: Chosen) -> list[str]:
     removed = []
     with daemon.connect() as client, daemon.docker_errors("remove leftover containers"):
-        for container in client.api.containers(all=True, filters={"label": owner.LABEL}):
-            if chosen(container["Labels"][owner.LABEL]):
+        for container in client.api.containers(all=True, filters={"label": OWNER_LABEL}):
+            if chosen(container["Labels"][OWNER_LABEL]):
                 client.api.remove_container(container["Id"], v=True, force=True)
                 removed.append(f"container {container['Id'][:12]}")
-        for volume in client.api.volumes({"label": owner.LABEL})["Volumes"] or ():
-            if chosen(volume["Labels"][owner.LABEL]):
+        for volume in client.api.volumes({"label": OWNER_LABEL})["Volumes"] or ():
+            if chosen(volume["Labels"][OWNER_LABEL]):
                 client.api.remove_volume(volume["Name"], force=True)
                 removed.append(f"volume {volume['Name']}")
     return removed

@@ -12,7 +12,6 @@ from hotfire.common.files import fingerprint
 from hotfire.host import locks
 
 VARIABLE = "HOTFIRE_OWNER"
-LABEL = "hotfire.owner"
 
 
 def _boot() -> str:
@@ -63,6 +62,11 @@ def is_dead(owner_id: str) -> bool:
     if parts[0] != _boot():
         return True
     return parts[1] == folder_id(locks.lock_dir()) and not locks.is_held(locks.lock_dir() / f"owner-{owner_id}")
+
+
+def has_ended_here(owner_id: str) -> bool:
+    """As `is_dead`, for what is in a cluster: there, an owner of another boot may be a live run on another host."""
+    return owner_id.startswith(f"{_boot()}-") and is_dead(owner_id)
 
 
 def sweep_dead_owners() -> None:

@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hotfire.common.errors import UserError
-from hotfire.common.files import bundled
+from hotfire.common.files import bundled, read_small
 from hotfire.common.text import suggest
 from hotfire.common.typed_yaml.convert import convert
 from hotfire.common.typed_yaml.nodes import Node, Place, Problems
 from hotfire.common.typed_yaml.read import read_documents
 from hotfire.common.typed_yaml.types import Bytes, Fraction
+from hotfire.common.vocabulary import GpuVendor
+from hotfire.host.gpus.amd import amd_gpus
+from hotfire.matrix.cell import Cell
 
 
 class Runner(Struct, frozen=True):
@@ -21,6 +25,9 @@ class Runner(Struct, frozen=True):
     labels: tuple[str, ...] = ()
     cards: int = 0
     card_size: Bytes | None = None
+    # It starts pods, so its cluster's GPUs count.
+    kubernetes: bool = False
+    gpu_vendor: GpuVendor = "nvidia"
     # GPUs whose memory is the host's, as on a Jetson.
     shared_memory: bool = False
     gpu_access: Literal["device_requests", "runtime", "cdi"] = "device_requests"
@@ -28,6 +35,10 @@ class Runner(Struct, frozen=True):
     cache: str | None = None
     hub_cache: str | None = None
     locks: str | None = None
+
+    def for_cell(self, cell: Cell) -> "Runner":
+        """A host may have GPUs of two vendors, and an engine is built for one."""
+        return replace(self, gpu_vendor=cell.gpu_vendor or self.gpu_vendor)
 
     def apply(self) -> None:
         """Puts its folders into the environment, so that workers and the hub's client see them too."""
@@ -68,4 +79,8 @@ def load_runner(name: str) -> Runner:
 def choose_runner(name: str | None = None) -> Runner:
     if chosen := name or os.environ.get("HOTFIRE_RUNNER"):
         return load_runner(chosen)
-    return load_runner("jetson") if Path("/etc/nv_tegra_release").exists() else Runner("detected")
+    if Path("/etc/nv_tegra_release").exists():
+        return load_runner("jetson")
+    # Beside a card of NVIDIA's, an AMD GPU is most often the processor's own.
+    makers = (read_small(path).strip() for path in Path("/sys/bus/pci/devices").glob("*/vendor"))
+    return Runner("detected", gpu_vendor="amd" if amd_gpus() and b"0x10de" not in makers else "nvidia")

@@ -14,6 +14,7 @@ from contextlib import suppress
 
 from hotfire.common.files import read_small
 from hotfire.common.units import KIB, MIB
+from hotfire.host.meter import HostMeter
 
 _RESIDENT = re.compile(rb"\nRss(?:Anon|Shmem):\s+(\d+)")
 _ALL_RESIDENT = re.compile(rb"\nVmRSS:\s+(\d+)")
@@ -46,7 +47,7 @@ def _tolerance(size: int) -> int:
     return max(4 * MIB, size // 50)
 
 
-class TreeMeter:
+class TreeMeter(HostMeter):
     name = "process tree"
 
     def __init__(self, watchdog_pid: int, cap_bytes: int) -> None:

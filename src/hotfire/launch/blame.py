@@ -70,7 +70,7 @@ def _runner_error_around(state: TrialState) -> str | None:
         if gpu.others.found:
             return f"{gpu.others.found}; keep other programs off the runner's GPUs"
         if gpu.was_unreadable and gpu.before:
-            return f"GPU {gpu.device.index} stopped answering during the test; check it with nvidia-smi"
+            return f"GPU {gpu.device.index} stopped answering during the test; check it with nvidia-smi or amd-smi"
     return None
 
 

@@ -19,7 +19,7 @@ def launch_key(trial: Trial, command: CommandTemplate) -> str:
         (trial.number, cell.matrix, cell.version, cell.model, cell.gpus, profile, command.planned, cell.config),
         (
             settings.image,
-            *filter(None, [cell.build]),
+            *filter(None, [cell.build, settings.gpu_vendor, cell.pod_template]),
             settings.conda,
             settings.pip,
             settings.pip_args,
@@ -28,6 +28,7 @@ def launch_key(trial: Trial, command: CommandTemplate) -> str:
             settings.python,
         ),
         (settings.url, settings.docker, settings.memory, settings.min_card_size, settings.simulate_card_size),
+        *([settings.kubernetes] if settings.kubernetes.enabled else []),
         (settings.timeouts.startup, settings.workload.is_chat, settings.workload.pooled),
     )
 

@@ -85,6 +85,7 @@ class Launch:
 
     def run_steps(self, steps: Iterable[Step | None], record: Record) -> Record:
         for step in filter(None, steps):
+            interruption.raise_if_requested()
             record = step(self.state, record)
         return record
 

@@ -35,7 +35,7 @@ def with_pulled_model(trial: Trial, prepared: Prepared, context: RunContext) -> 
     If this version cannot start or pull, nothing is concluded: its own trial will say why.
     """
     cell = trial.cell
-    if cell.profile.weights != "ollama" or prepared.weights.path or not cell.backend.can_be_started:
+    if cell.profile.weights != "ollama" or prepared.weights.path or not cell.backend.is_on_this_host:
         return prepared
     # In a store that is not hotfire's, the model is what production has under that name.
     if "OLLAMA_MODELS" in cell.settings.env:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hotfire.backends.interface import Engine
+from hotfire.common import interruption
 from hotfire.common.errors import RunnerError
 from hotfire.common.text import excerpt
 from hotfire.common.units import format_time
@@ -59,6 +60,7 @@ class Health:
 
         Polling slows down, to keep a long start's log short.
         """
+        interruption.raise_if_requested()
         self._on_pause()
         pause_s = min(0.02 + (time.monotonic() - self._engine.launched_at) / 50, 0.5, max(self.left_s(), 0))
         handle = self._engine.handle

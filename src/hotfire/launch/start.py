@@ -21,7 +21,7 @@ def running_engine(trial: Trial, prepared: Prepared, context: RunContext) -> Ite
     request = StartRequest(
         cell=trial.cell,
         prepared=prepared,
-        runner=context.runner,
+        runner=context.runner.for_cell(trial.cell),
         board=context.board,
         log_path=context.folder.log_path(trial),
         redactor=context.redactor,

@@ -19,7 +19,7 @@ from hotfire.matrix.edits import with_versions
 from hotfire.matrix.sameness import launch_text
 
 # These say how a server is tested and not what it is, so both sides have today's.
-_KEYS_OF_THE_TEST = ("workload", "limits", "timeouts", "probes", "stress", "repeat")
+_KEYS_OF_THE_TEST = ("workload", "limits", "timeouts", "probes", "stress", "repeat", "kubernetes")
 
 
 def as_it_was(document: Node, path: Path, tree: TreeAt, problems: Problems) -> Node:
@@ -92,6 +92,8 @@ def paired(now: Sequence[Cell], then: Sequence[Cell], ref: str, *, only_new: boo
         known = {cell.version for cell in old or then} if only_new else set()
         candidates = [cell for cell in row if cell.version not in {*known, CURRENT}] or row[-1:]
         baseline = _as_baseline(old[-1], candidates, ref) if old else None
+        if baseline:
+            baseline, *candidates = _bringing_what_differs([baseline, *candidates])
         cells += [baseline] if baseline else []
         for cell in candidates:
             reference = baseline.id if baseline else None
@@ -100,6 +102,15 @@ def paired(now: Sequence[Cell], then: Sequence[Cell], ref: str, *, only_new: boo
                 cell = replace(cell, doubts=(*cell.doubts, doubt))
             cells.append(replace(cell, baseline_id=reference, is_baseline=False, baseline_is_excluded=not baseline))
     return cells
+
+
+def _bringing_what_differs(row: Sequence[Cell]) -> list[Cell]:
+    """A cluster has one state of a ConfigMap or a Secret, so one that has changed cannot be referred to."""
+    held = [set(cell.pod_template.held.items()) for cell in row if cell.pod_template]
+    changed = tuple(sorted({source for one in held for other in held for source, _ in one - other}))
+    return [
+        replace(cell, pod_template=cell.pod_template and replace(cell.pod_template, by_value=changed)) for cell in row
+    ]
 
 
 def _without_model(cell: Cell) -> object:

@@ -6,8 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hotfire.common.shipped_checks import CHECKS, SHIPPED_PREFIX
-from hotfire.common.vocabulary import Cause
-from hotfire.deployment.container import Build
+from hotfire.common.vocabulary import Cause, GpuVendor
+from hotfire.deployment.container import FOR_ROCM, Build
+from hotfire.deployment.kubernetes.template import PodTemplate
 from hotfire.engines.profile import Profile
 from hotfire.matrix.backend import BackendKind, backend_kind
 from hotfire.matrix.model import Model, ModelKind, locate_model
@@ -95,6 +96,8 @@ class Cell(Struct, frozen=True, kw_only=True):
     deployed: Deployed | None = None
     # With one, `settings.image` is the base that it is built on.
     build: Build | None = None
+    # Production's, where the cell runs as a pod. It is not stored.
+    pod_template: PodTemplate | None = None
     # What the engine's own settings file or script sets, by flag.
     config: dict[str, str] = {}
     # Under --against, the model of the cells that it is the baseline of, where that has changed.
@@ -111,7 +114,8 @@ class Cell(Struct, frozen=True, kw_only=True):
     @property
     def located_model(self) -> Model:
         is_elsewhere = not self.backend.can_be_started or (self.deployed and self.deployed.model_is_inner)
-        return Model(ModelKind.NAME) if is_elsewhere else locate_model(self.model, self.folder)
+        is_in_a_claim = self.pod_template and self.pod_template.mounts(self.model)
+        return Model(ModelKind.NAME) if is_elsewhere or is_in_a_claim else locate_model(self.model, self.folder)
 
     def protects(self, target: str) -> bool:
         """Whether the mount at this place is production's, and so must not change."""
@@ -153,6 +157,15 @@ class Cell(Struct, frozen=True, kw_only=True):
         return max(self.settings.min_card_size or 0, self.settings.simulate_card_size or 0)
 
     @property
+    def gpu_vendor(self) -> GpuVendor | None:
+        """Whose GPUs its engine is built for. None if only the runner can say, as for a build of the user's."""
+        settings = self.settings
+        source = " ".join([settings.image or "", *settings.conda, *settings.pip, *settings.pip_args])
+        if settings.gpu_vendor or FOR_ROCM.search(source):
+            return settings.gpu_vendor or "amd"
+        return "nvidia" if source.strip() and "vulkan" not in source else None
+
+    @property
     def has_own_command(self) -> bool:
         """Whether the matrix gives the command."""
         return self.settings.command is not None and not (self.deployed and self.deployed.runs_as_it_is)
@@ -167,7 +180,8 @@ class Cell(Struct, frozen=True, kw_only=True):
 
         A command of the user's may mean anything by a hub id, and Ollama has a library of its own.
         """
-        return not self.has_own_command and bool(self.profile.command) and self.profile.weights != "ollama"
+        is_known = not self.has_own_command and bool(self.profile.command) and self.profile.weights != "ollama"
+        return is_known and self.backend.is_on_this_host
 
     @property
     def title(self) -> str:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from hotfire.common.command_line import values_by_name
 from hotfire.common.files import cache_dir, slug
+from hotfire.deployment.engine import known_engines
 from hotfire.matrix.cell import Cell
-from hotfire.matrix.model import gguf_parts
+from hotfire.matrix.model import ModelKind, gguf_parts
 from hotfire.matrix.placeholders import fill
 
 CACHE_IN_CONTAINER = Path("/hotfire/cache")
@@ -48,6 +49,8 @@ class CommandTemplate:
         self.chosen_port = chosen_port(cell, self.given)
         self._words = [*(self._profile_words() if settings.command is None else settings.command), *settings.args]
         self._env = profile.env | settings.env
+        if self.model.kind is ModelKind.HUB and not (cell.backend.is_on_this_host or cell.has_own_command):
+            self._have_it_download()
         if not cell.backend.can_be_started:
             self._words, self._env = [], {}
         self._values = {
@@ -63,6 +66,19 @@ class CommandTemplate:
     def cache(self) -> Path:
         """What `{cache}` means in a profile: a folder that the engine keeps from run to run."""
         return cache_dir() / "engines" / slug(self._cell.profile.name)
+
+    def _have_it_download(self) -> None:
+        """Some engines take a model of the hub by another flag than a file."""
+        habits = known_engines().get(self._cell.profile.name)
+        if not (habits and habits.hub_model):
+            return
+        for at, word in enumerate(self._words[:-1]):
+            if word in habits.model and self._words[at + 1] == "{model}":
+                self._words[at] = habits.hub_model[0]
+        self._env = {
+            habits.hub_model[-1] if name in habits.model and value == "{model}" else name: value
+            for name, value in self._env.items()
+        }
 
     def _profile_words(self) -> list[str]:
         profile = self._cell.profile

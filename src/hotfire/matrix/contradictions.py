@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from hotfire.deployment.gaps import has_gap
 from hotfire.engines.catalog import engine_names
@@ -9,6 +10,7 @@ from hotfire.matrix.cell import Cell
 from hotfire.matrix.document import UNNAMED
 from hotfire.matrix.layers import Stack
 from hotfire.matrix.model import ModelKind
+from hotfire.matrix.named_files import mounts_of
 
 Found = Iterator[tuple[str, str]]
 
@@ -18,6 +20,7 @@ def contradictions(cell: Cell, stack: Stack) -> Found:
         yield from _of_source(cell, stack)
         yield from _of_gpus(cell, stack)
         yield from _of_model(cell, stack)
+        yield from _of_a_pod(cell) if cell.settings.kubernetes.enabled else ()
     if not cell.profile.stream.completions_finish and not cell.settings.workload.is_chat:
         problem = f"{cell.title} sends no finish reason on completions, so a cut response would look complete"
         yield "workload", f"{problem}; set workload.endpoint: chat"
@@ -49,12 +52,27 @@ def _of_source(cell: Cell, stack: Stack) -> Found:
         )
 
 
+def _of_a_pod(cell: Cell) -> Found:
+    settings, push = cell.settings, "push an image of each version to a registry, and name that under image"
+    if not settings.image or settings.pip or settings.pip_force or cell.build:
+        yield "kubernetes", f"a cluster runs only what it can pull, so hotfire cannot install or build for it; {push}"
+    if settings.simulate_card_size:
+        yield "simulate_card_size", "simulate_card_size cannot hold memory in a cluster; ask for a MIG slice in the pod"
+    if not re.fullmatch(r"\d+(:\d+)?", settings.docker.user or "0"):
+        yield "docker", "a pod takes its user by number; write docker.user like 1000:1000"
+    for mount in mounts_of(cell):
+        if "/" not in mount.source and Path(cell.model).is_relative_to(mount.target):
+            yield "kubernetes", f"the model is in Docker's volume {mount.source}; give a manifest with a claim instead"
+
+
 def _of_gpus(cell: Cell, stack: Stack) -> Found:
     settings, limits = cell.settings, cell.limits
     if not cell.gpus and (limits.gpu_peak or limits.gpu_headroom):
         yield "limits", "a GPU limit is set, but the cell has no GPU; add gpus: 1"
     if not cell.gpus and settings.simulate_card_size:
         yield "simulate_card_size", "simulate_card_size is set, but the cell has no GPU; add gpus: 1"
+    if settings.simulate_card_size and cell.gpu_vendor == "amd":
+        yield "simulate_card_size", "simulate_card_size holds memory through CUDA, so it needs NVIDIA's GPU; remove it"
     if settings.simulate_card_size and cell.profile.card_budget.basis == "other":
         problem = (
             f"{cell.title} sizes itself from the whole GPU, so filling a part of it would not act as a smaller one"

@@ -1,15 +1,44 @@
-"""Asks Docker which image production runs on this host. A floating tag does not say."""
+"""Asks Docker or the cluster which image production runs. A floating tag does not say."""
 
 from contextlib import closing, suppress
 from typing import Any
 
-from hotfire.common.errors import UserError
+from hotfire.common.errors import RunnerError, UserError
+from hotfire.common.vocabulary import OWNER_LABEL
 from hotfire.deployment.container import Container
 from hotfire.deployment.engine import split_image
 from hotfire.matrix.deployed import Current
+from hotfire.matrix.settings import Kubernetes
 
 
-def find_current(container: Container) -> Current | None:
+def find_current(container: Container, cluster: Kubernetes | None) -> Current | None:
+    return _in_the_cluster(container, cluster) if cluster else _on_this_host(container)
+
+
+def _in_the_cluster(container: Container, settings: Kubernetes) -> Current | None:
+    """The image of the pods that have production's labels. Without a cluster there is none."""
+    from hotfire.cluster.client import Cluster  # Slow to import.
+    from hotfire.cluster.loop import finish
+
+    if not (container.pod and container.pod.labels):
+        return None
+    try:
+        cluster = Cluster(settings.context, settings.namespace or container.pod.namespace)
+        pods = finish(cluster.pods(container.pod.labels))
+    except RunnerError:
+        return None
+    running = {pod.metadata.name: pod.container(container.pod.container.get("name", "")) for pod in pods}
+    digests = {each.digest: name for name, each in running.items() if each.digest and each.state.running}
+    if len(digests) > 1:
+        names = " and ".join(sorted(digests.values())[:2])
+        raise UserError(f"{container.place}: the pods {names} run different images; pin the one to compare with")
+    for digest, name in digests.items():
+        pinned = f"{split_image(str(container.image))[0]}@{digest}"
+        return Current(pinned, False, f"what the pod {name} runs: {pinned}")
+    return None
+
+
+def _on_this_host(container: Container) -> Current | None:
     """The image of the running container, or else the one that has the tag here. Without a daemon there is none."""
     import docker  # Slow to import.
     import requests
@@ -33,7 +62,7 @@ def find_current(container: Container) -> Current | None:
 
 
 def _may_be_it(listed: dict[str, Any]) -> bool:
-    return not (listed.get("Labels") or {}).get("hotfire.owner")
+    return not (listed.get("Labels") or {}).get(OWNER_LABEL)
 
 
 def _productions(container: Container, running: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -14,14 +14,16 @@ from hotfire.common.typed_yaml.nodes import Node, Place, Problems
 from hotfire.deployment.container import Container
 from hotfire.deployment.engine import is_floating, known_engines, split_image
 from hotfire.deployment.read import DeploymentKey
-from hotfire.deployment.server import Server, read_server
+from hotfire.deployment.server import OfTheMatrix, Server, read_server
 from hotfire.deployment.tree import Tree, TreeAt
 from hotfire.engines.catalog import load_profile
 from hotfire.matrix.placeholders import names_in
+from hotfire.matrix.settings import Kubernetes
 
 # The version that production runs on this host, whatever its tag means by now.
 CURRENT = "current"
 _KEY: Any = Annotated[DeploymentKey, short_for("file")]
+_CLUSTER: Any = Annotated[Kubernetes, short_for("enabled")]
 
 
 class Current(NamedTuple):
@@ -34,7 +36,7 @@ class Current(NamedTuple):
     origin: str
 
 
-FindCurrent = Callable[[Container], Current | None]
+FindCurrent = Callable[[Container, Kubernetes | None], Current | None]
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class Deployment:
             "args": server.args,
             "env": container.env,
             "gpus": str(server.gpus),
+            "gpu_vendor": "amd" if container.asks_for_amd else None,
             "memory": container.memory_bytes and f"{container.memory_bytes}B",
             "simulate_card_size": container.slice_bytes and f"{container.slice_bytes}B",
             "docker": docker if image else None,
@@ -96,7 +99,7 @@ class Deployment:
         server, each = self.server, self.server.container
         limits = (each.memory_bytes, each.shm_bytes, each.slice_bytes, each.ipc, each.cpus, each.ulimits, server.gpus)
         return (
-            (each.image, each.release, each.requirements),
+            (each.image, each.asks_for_amd, each.release, each.requirements),
             server.launcher,
             server.args,
             server.own_start and server.own_start.words,
@@ -104,6 +107,7 @@ class Deployment:
             self.model,
             each.env,
             each.mounts,
+            each.pod and each.pod.start,
             each.user,
             each.workdir,
             limits,
@@ -132,12 +136,16 @@ def with_deployment(
         raise UserError(f"{written.place}: deployment names no file; add one")
     variables = keys["env"].entries if "env" in keys else {}
     env = {name: node.value for name, node in variables.items() if isinstance(node.value, str) and not names_in(node)}
-    server = read_server(named, folder, _engine_named(keys.get("engine"), folder), tree, env)
+    is_for_amd = "gpu_vendor" in keys and str(keys["gpu_vendor"].value).lower() == "amd"
+    cluster = convert(keys["kubernetes"], _CLUSTER, "kubernetes", problems) if "kubernetes" in keys else None
+    cluster = cluster if cluster and cluster.enabled else None
+    said = OfTheMatrix(_engine_named(keys.get("engine"), folder), env, is_for_amd, runs_as_pods=bool(cluster))
+    server = read_server(named, folder, tree, said)
     model, container = server.model, server.container
     if model and not server.model_is_inner and Path(model).is_relative_to(folder):
         model = f"./{Path(model).relative_to(folder)}"
     deployment = Deployment(named.file[-1], server, model, "versions" in keys)
-    deployment, versions = _with_what_runs(deployment, keys, tree, find_current)
+    deployment, versions = _with_what_runs(deployment, keys, tree, lambda: find_current(container, cluster))
     if server.own_start and model is None and len(keys["models"].items if "models" in keys else ()) > 1:
         problems.add(keys["models"].place, "the deployment's script chooses the model, so only one would run; keep one")
     axes = _node({"versions": versions, "models": model}, container.place)
@@ -145,7 +153,7 @@ def with_deployment(
 
 
 def _with_what_runs(
-    deployment: Deployment, keys: dict[str, Node], tree: Tree, find_current: FindCurrent
+    deployment: Deployment, keys: dict[str, Node], tree: Tree, find_current: Callable[[], Current | None]
 ) -> tuple[Deployment, list[str] | None]:
     """Also gives the versions for a matrix that lists none. A floating tag does not say what production runs."""
     own, container = deployment.version, deployment.server.container
@@ -154,9 +162,7 @@ def _with_what_runs(
     )
     is_floating = deployment.is_floating and "image" not in keys
     is_asked_for = CURRENT in listed and container.image and "image" not in keys
-    current = (
-        find_current(container) if is_asked_for or (is_floating and (not listed or isinstance(tree, TreeAt))) else None
-    )
+    current = find_current() if is_asked_for or (is_floating and (not listed or isinstance(tree, TreeAt))) else None
     deployment = dataclasses.replace(deployment, current=current)
     if isinstance(tree, TreeAt) and is_floating and not is_asked_for:
         return dataclasses.replace(deployment, current_name=str(own)), [str(own)]

@@ -27,8 +27,8 @@ from hotfire.matrix.secrets import with_secrets
 _SPREADS = "OLLAMA_SCHED_SPREAD"
 _HOLDS_AN_ENGINE = re.compile(r"-packages(/(vllm|sglang|lmdeploy))?$|/llama-server$|/bin/ollama$")
 HOW_TO_PIN = (
-    "run hotfire where production runs, or pin it: there, docker image inspect --format '{{.RepoDigests}}' "
-    "$(docker inspect --format '{{.Image}}' CONTAINER) gives its digest, for versions: [TAG@sha256:..., TAG]"
+    "run hotfire where production runs, or pin it as in versions: [TAG@sha256:..., TAG]. The digest is a pod's "
+    "imageID, or docker image inspect --format '{{.RepoDigests}}' $(docker inspect --format '{{.Image}}' CONTAINER)"
 )
 
 
@@ -37,6 +37,8 @@ def as_deployed(
 ) -> Cell:
     """Also gives the cell an account of what became of the deployment."""
     server, container = deployment.server, deployment.server.container
+    if container.pod:
+        cell = replace(cell, pod_template=replace(container.pod, has_own_gpus=matrix_sets_gpus))
     own_start = server.own_start if cell.settings.command is None else None
     is_inner = server.model_is_inner and (cell.model == deployment.model or deployment.model is None)
     own_flags = {flag_name(word) for word in cell.settings.args[len(server.args) :]}
@@ -137,6 +139,8 @@ def unfaithful(cell: Cell, deployment: Deployment, *, matrix_sets_image: bool) -
     container, settings = deployment.server.container, cell.settings
     if not matrix_sets_image and (why := _why_it_has_no_source(cell, deployment)):
         return why
+    if container.pod and not settings.kubernetes.enabled:
+        return "it is read for the cluster; set kubernetes for all versions, at the top of the matrix"
     if container.slice and cell.gpus and not (settings.simulate_card_size or settings.min_card_size):
         return (
             f"{container.name} gets {container.slice} and not a whole GPU; set simulate_card_size to the memory of "
@@ -200,6 +204,9 @@ def _fitted(cell: Cell, server: Server, *, keeps_model: bool, matrix_sets_gpus: 
     if _SPREADS in profile.env and not matrix_sets_gpus:
         env = {name: value for name, value in profile.env.items() if name != _SPREADS}
         profile = replace(profile, env=env, uses_every_gpu=False)
+    if server.container.pod:
+        # It has production's store of models.
+        profile = replace(profile, env={name: value for name, value in profile.env.items() if "{cache}" not in value})
     if launcher and is_process:
         profile = replace(profile, command=(_program(cell, launcher[0]), *launcher[1:]))
     elif launcher is not None:
@@ -246,7 +253,7 @@ def _taken(deployment: Deployment) -> Iterator[str]:
         "": "its own start, run as it is" if server.own_start else counted(sum(map(is_flag, words)), "flag"),
         "it serves": pools and "embeddings or reranking",
         "variables": " ".join(container.env),
-        "GPUs": server.gpus or "none",
+        "GPUs": f"{server.gpus}{' of AMD' * container.asks_for_amd}" if server.gpus else "none",
         "the memory of": container.slice_bytes and container.slice,
         "memory": container.memory_bytes and format_size(container.memory_bytes),
         "shared memory": container.shm_bytes and format_size(container.shm_bytes),
@@ -255,6 +262,7 @@ def _taken(deployment: Deployment) -> Iterator[str]:
         "user": container.user,
         "workdir": container.workdir,
         "ulimits": " ".join(container.ulimits),
-        "mounts": " ".join(mount.target for mount in container.mounts),
+        "mounts": " ".join(mount.target for mount in container.mounts if not container.pod),
+        "its pod's": container.pod and "resources, placement, volumes and references",
     }
     return (f"{name} {value}".strip() for name, value in facts.items() if value)

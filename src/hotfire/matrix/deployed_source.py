@@ -15,7 +15,7 @@ from hotfire.matrix.deployed import Deployment
 
 _FLAVOURED = re.compile(
     r"(?P<before>(server|full|light)(-[a-z]{2,}\d*)*)(-b\d+)?"
-    r"|v?\d[\w.]*(?P<after>-(cu(da)?[\d.]+|cuda|cpu|intel|xeon|runtime|a[\w]+64|x86_64|ubuntu[\d.]*)(-[\w.]+)*)"
+    r"|v?\d[\w.]*(?P<after>-(cu(da)?[\d.]+|cuda|rocm[\d.]*|cpu|intel|xeon|runtime|a[\w]+64|x86_64|ubuntu[\d.]*)(-[\w.]+)*)"
 )
 
 
@@ -74,7 +74,8 @@ def _with_its_build(cell: Cell, deployment: Deployment, build: Build) -> Cell:
 def _with_its_package(cell: Cell, deployment: Deployment) -> Cell:
     settings, package, container = cell.settings, deployment.server.habits.pip, deployment.server.container
     has_a_release = deployment.has_own_versions or container.release
-    if package and has_a_release and not (settings.pip or settings.conda or settings.command):
+    # The packages of PyPI are built for CUDA.
+    if package and has_a_release and not (container.asks_for_amd or settings.pip or settings.conda or settings.command):
         settings = replace(settings, pip=(f"{package}=={cell.version.removeprefix('v')}", *container.requirements))
     return replace(cell, settings=settings)
 

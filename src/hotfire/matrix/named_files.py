@@ -44,7 +44,7 @@ def with_config(cell: Cell, tree: Tree, *, matrix_sets_gpus: bool) -> Cell:
         args.replace(profile.config_flags, inner if settings.image else str(tree.current(path)))
         volumes = (*settings.docker.volumes, *([f"{path}:{inner}:ro"] if settings.image else []))
         settings = replace(settings, args=tuple(args.words), docker=replace(settings.docker, volumes=volumes))
-    if not tree.has(path):
+    if not tree.has(path) and not (cell.pod_template and cell.pod_template.mounts(name)):
         cell = replace(cell, doubts=(f"{name}, which args name, is not on this host, so what it sets is not known",))
     config = {flag: value for flag, value in read_config(path, tree).items() if flag not in ("--host", "--port")}
     sizes = (

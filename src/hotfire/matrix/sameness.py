@@ -22,6 +22,7 @@ def launch_text(cell: Cell, *, with_source: bool = True) -> list[object]:
         *(getattr(cell.settings, key) for key in keys),
         "{version}" in " ".join(words) and cell.version,
         cell.config,
+        cell.pod_template and cell.pod_template.start,
         with_source and cell.build,
     ]
 

@@ -53,6 +53,10 @@ def redactor_for(cells: Sequence[Cell], *also: str) -> Redactor:
     launches = {(*(own.command or ()), *own.args) for own in settings}
     launches |= {(*own.pip_args, *own.pip, *own.conda) for own in settings}
     environments = {tuple(cell.settings.env.items()) for cell in cells} | builds
+    templates = {id(cell.pod_template): cell.pod_template for cell in cells if cell.pod_template}.values()
+    for init in (each for template in templates for each in template.spec.get("initContainers") or ()):
+        launches.add(tuple(map(str, (*init.get("command", ()), *init.get("args", ())))))
+        environments.add(tuple((str(each.get("name")), str(each.get("value", ""))) for each in init.get("env", ())))
     withheld = {pair for cell in cells for pair in cell.secrets.items()}
     withheld |= {
         (flag.spelling, flag.value) for words in launches for flag in flags_in(words) if flag.name == "--api-key"

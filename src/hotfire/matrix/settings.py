@@ -10,7 +10,7 @@ from hotfire.common.typed_yaml.convert import from_node, from_text, short_for, t
 from hotfire.common.typed_yaml.nodes import Node
 from hotfire.common.typed_yaml.types import Bytes, Fraction, PositiveSeconds, Seconds, Share, Words
 from hotfire.common.units import MOST_TOKENS, parse_share, parse_size, parse_time
-from hotfire.common.vocabulary import StressStep
+from hotfire.common.vocabulary import GpuVendor, StressStep
 
 MOST_CONCURRENCY = 65_536
 # The most requests that an open loop keeps open, where no concurrency is given.
@@ -317,6 +317,21 @@ class Docker(Struct, frozen=True):
     env_file: tuple[str, ...] = ()
 
 
+def _parse_namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z\d]([a-z\d-]{0,61}[a-z\d])?", text):
+        raise ValueError(f"{text!r} is not the name of a namespace; write it in lower case, like llm-serving")
+    return text
+
+
+class Kubernetes(Struct, frozen=True):
+    enabled: bool = True
+    # Default: the deployment's, or else the context's.
+    namespace: Annotated[str, from_text(_parse_namespace)] | None = None
+    context: str | None = None
+    # A pod ends by itself after this. Default: 6 hours more than its load.
+    deadline: PositiveSeconds | None = None
+
+
 def _parse_date(text: str) -> str:
     try:
         return datetime.date.fromisoformat(text.strip()).isoformat()
@@ -339,8 +354,10 @@ class Settings(Struct, frozen=True):
     args: Words = ()
     env: dict[str, str] = {}
     docker: Docker = Docker()
+    kubernetes: Annotated[Kubernetes, short_for("enabled")] = Kubernetes(enabled=False)
     behaves_as: str | None = None
     gpus: Annotated[int, Meta(ge=0, le=1024)] | None = None
+    gpu_vendor: GpuVendor | None = None
     min_card_size: Bytes | None = None
     simulate_card_size: Bytes | None = None
     memory: Annotated[int, from_text(_parse_cap)] | None = None

@@ -89,6 +89,10 @@ class Environment(Struct, frozen=True, kw_only=True):
     cpu: str = ""
     cpu_count: int | None = None
     runner: str | None = None
+    # For an engine in a cluster: its node's name, its pod's manifest as JSON, and whether the load came from outside.
+    node: str | None = None
+    pod: str | None = None
+    was_forwarded: bool = False
     engine_reused: bool = False
     # As the engine itself tells them, in its log and on its info routes.
     settings: dict[str, str] = {}

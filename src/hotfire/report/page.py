@@ -125,7 +125,8 @@ def facts_of(result: CellResult) -> list[tuple[str, str]]:
         "version, as it reports it": environment.engine_version,
         "model": result.model + (f" at {environment.model_revision}" if environment.model_revision else ""),
         "GPUs": ", ".join(gpu.name for gpu in result.memory.gpus),
-        "driver": environment.driver and f"{environment.driver}, CUDA {environment.cuda}",
+        "driver": f"{environment.driver}, CUDA {environment.cuda}" if environment.cuda else environment.driver,
+        "node": environment.node,
         "host": environment.cpu and f"{environment.cpu}, {environment.cpu_count} cores, {environment.platform}",
         "requests": requests.sent
         and f"{requests.complete} of {requests.sent} complete, {requests.peak_open} open at once",

@@ -13,6 +13,7 @@ from hotfire.features.stress.sentences import STEPS
 from hotfire.load.batches import BATCH_INPUTS
 from hotfire.matrix.cell import Cell, Deployed
 from hotfire.matrix.command import build_command
+from hotfire.matrix.pod.manifest import as_it_may_be_shown, namespace_of, planned_pod
 from hotfire.matrix.secrets import redactor_for
 from hotfire.matrix.settings import Span
 
@@ -55,6 +56,7 @@ def plan_as_json(cells: Sequence[Cell]) -> bytes:
                 "simulate_card_size_bytes": settings.simulate_card_size,
                 "docker": masked(settings.docker),
                 "deployment": masked(cell.deployed),
+                "pod": as_it_may_be_shown(planned_pod(cell), cell, redactor) if settings.kubernetes.enabled else None,
             }
         )
     return msgspec.json.encode({"cells": entries})
@@ -161,6 +163,7 @@ def _describe(cell: Cell) -> list[str]:
     facts = {
         "url": settings.url,
         "image": settings.image,
+        "pod": settings.kubernetes.enabled and f"in {namespace_of(cell) or 'the namespace of the context'}",
         "build": cell.build and cell.build.dockerfile,
         "conda": ", ".join(settings.conda),
         "pip": ", ".join(settings.pip),

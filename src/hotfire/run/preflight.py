@@ -26,7 +26,25 @@ def check_before_running(cells: Sequence[Cell]) -> None:
         if cell.deployed and cell.deployed.missing:
             raise UserError("\n".join(f"{cell.deployed.file}: needs {each}" for each in cell.deployed.missing))
     check_feature_settings(cells)
-    _check_volumes(cells)
+    _check_volumes([cell for cell in cells if cell.backend.is_on_this_host])
+    _check_images([cell for cell in cells if not cell.backend.is_on_this_host])
+
+
+def _check_images(cells: Sequence[Cell]) -> None:
+    """Raises `UserError` for an image that only this host has, unless the pod says that its node has it too."""
+    pulled = (
+        cell
+        for cell in cells
+        if not (cell.pod_template and cell.pod_template.container.get("imagePullPolicy") == "Never")
+    )
+    for image, cell in {cell.settings.image: cell for cell in pulled if cell.settings.image}.items():
+        from hotfire.sources.image import was_built_here  # Slow to import.
+
+        with suppress(RunnerError):
+            if was_built_here(image):
+                raise UserError(
+                    f"{cell.file}: {image} was built on this host, so no cluster can pull it; docker push it"
+                )
 
 
 def _check_volumes(cells: Sequence[Cell]) -> None:

@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from multiprocessing.connection import wait
 from typing import Self
 
 from hotfire.common import interruption
 from hotfire.common.errors import RunnerError
-from hotfire.host.gpus.nvml import visible_gpus
+from hotfire.common.threads import side_by_side
+from hotfire.host.gpus.inventory import visible_gpus
 from hotfire.host.runner_profile import Runner
 from hotfire.launch.feature import ExtraLaunch
 from hotfire.launch.sharing import launches_of
@@ -15,18 +17,34 @@ from hotfire.matrix.cell import Cell
 from hotfire.records.folder import Trial
 from hotfire.run.load_launch import Ended, LoadLaunch, end_with_error, run_load_launch
 from hotfire.run.open_run import OpenRun
-from hotfire.run.worker import Worker
+from hotfire.run.worker import Worker, start_workers
 
 # An extra launch without its trial: what starts it, and the trials that can share it.
 _SharedStart = tuple[Callable[[Sequence[Trial]], None], frozenset[str]]
+# With -n auto. A pod that finds no room waits for the others.
+_USUAL_PODS = 8
+# What one process drives without distorting their times, and the most workers that share one.
+_STREAMS_OF_A_PROCESS = 256
+_MOST_THREADS = 16
+
+
+def _are_in_a_cluster(cells: Sequence[Cell]) -> bool:
+    return bool(cells) and all(cell.backend.can_be_started and not cell.backend.is_on_this_host for cell in cells)
+
+
+def _launches_of_a_process(cells: Sequence[Cell]) -> int:
+    """An engine in a cluster needs of this host only its load, and a process for each would take too much memory."""
+    return max(1, _STREAMS_OF_A_PROCESS // max(cell.concurrency for cell in cells)) if _are_in_a_cluster(cells) else 1
 
 
 def automatic_workers(cells: Sequence[Cell], runner: Runner) -> int:
     """How many cells can run at once. Cells without GPUs would disturb each other's speed, so they get one."""
+    if _are_in_a_cluster(cells):
+        return min(_USUAL_PODS, sum(cell.settings.repeat for cell in cells))
     if not (widths := [cell.gpus for cell in cells if cell.gpus]):
         return 1
     try:
-        fitting = len(visible_gpus(runner)) // min(widths)
+        fitting = len(visible_gpus(runner.for_cell(next(cell for cell in cells if cell.gpus)))) // min(widths)
     except RunnerError:
         return 1
     return max(1, min(fitting, sum(cell.settings.repeat for cell in cells)))
@@ -43,6 +61,7 @@ class Scheduler:
         # With fewer than two, launches run in this process.
         self._most_workers = workers if workers > 1 else 0
         self._workers: list[Worker] = []
+        self._most_at_once = min(max(1, workers), _launches_of_a_process(run.cells))
         self._queue: deque[LoadLaunch] = deque()
         # These run in this process, when no worker is busy. Each has its trials by id.
         self._extra: dict[_SharedStart, dict[str, Trial]] = {}
@@ -89,7 +108,8 @@ class Scheduler:
         if self._most_workers and (self._queue or any(worker.launch for worker in self._workers)):
             ended = self._await_workers()
         elif extra := self._ready_extra():
-            ended = self._run_extra(extra)
+            calls = [partial(self._run_extra, each[0], self._extra.pop(each)) for each in self._with_others(extra)]
+            ended = [each for some in side_by_side(calls) for each in some]
         else:
             ended = []
             self.add_next(run_load_launch(self._queue.popleft(), self._run.context, ended.append))
@@ -112,9 +132,18 @@ class Scheduler:
         sharing = {trial_id for _, shared_by in self._extra for trial_id in shared_by}
         return next(iter(self._extra)) if sharing and sharing.isdisjoint(queued) else None
 
-    def _run_extra(self, extra: _SharedStart) -> list[Ended]:
-        start, _ = extra
-        trials = list(self._extra.pop(extra).values())
+    def _with_others(self, first: _SharedStart) -> list[_SharedStart]:
+        """It, and those that can run beside it: in a cluster, any that writes the records of other rows."""
+        chosen, taken = list[_SharedStart](), set[str]()
+        for extra in (first, *self._extra) if self._most_at_once > 1 else (first,):
+            rows = {self._run.trials[trial_id].cell.reference_id for trial_id in extra[1]}
+            if len(chosen) < self._most_at_once and taken.isdisjoint(rows):
+                chosen.append(extra)
+                taken |= rows
+        return chosen
+
+    def _run_extra(self, start: Callable[[Sequence[Trial]], None], by_id: dict[str, Trial]) -> list[Ended]:
+        trials = list(by_id.values())
         try:
             start(trials)
         except OSError as error:
@@ -139,7 +168,8 @@ class Scheduler:
     def _hand_out_launches(self) -> None:
         busy = sum(worker.launch is not None for worker in self._workers)
         while len(self._workers) < min(self._most_workers, busy + len(self._queue)):
-            self._workers.append(Worker(self._run))
+            count = min(self._most_at_once, _MOST_THREADS, self._most_workers - len(self._workers))
+            self._workers += start_workers(self._run, count)
         for worker in self._workers:
             if worker.launch is None and self._queue:
                 worker.give(self._queue.popleft())

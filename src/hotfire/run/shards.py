@@ -30,14 +30,19 @@ def cells_of_shard(cells: Sequence[Cell], shard: str) -> list[Cell]:
 def _runner_for(row: list[Cell], runners: Sequence[Runner]) -> Runner:
     """The smallest runner that will do for a row."""
     gpus, least_bytes = max(cell.gpus for cell in row), max(cell.least_gpu_bytes for cell in row)
+    vendors = {cell.gpu_vendor for cell in row} - {None}
+    has_pods = any(cell.settings.kubernetes.enabled for cell in row)
     able = [
-        r for r in runners if r.labels and r.cards >= gpus and (not gpus or is_large_enough(r.card_size, least_bytes))
+        each for each in runners if each.labels and each.kubernetes == has_pods and (has_pods or each.cards >= gpus)
     ]
+    if gpus and not has_pods:
+        able = [each for each in able if is_large_enough(each.card_size, least_bytes) and vendors <= {each.gpu_vendor}]
     if not able:
+        kind = "AMD GPU" if "amd" in vendors else "GPU"
         size = f" of {format_size(least_bytes)}" if least_bytes else ""
+        lacking = "kubernetes: true" if has_pods else f"{counted(gpus, kind)}{size}"
         raise UserError(
-            f"{row[0].file}: no runner has {counted(gpus, 'GPU')}{size} for {row[0].id}; "
-            "describe one, and name it with --runner"
+            f"{row[0].file}: no runner has {lacking} for {row[0].id}; describe one, and name it with --runner"
         )
     return min(able, key=lambda runner: (runner.cards, runner.card_size or 0))
 

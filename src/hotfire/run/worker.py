@@ -1,4 +1,4 @@
-"""A process that runs launches for a scheduler, one at a time, so that several cells can run at once."""
+"""Processes that run launches for a scheduler, so that several cells can run at once."""
 
 import os
 import subprocess
@@ -6,13 +6,16 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection, Pipe
 
 from hotfire.common import interruption
+from hotfire.common.threads import side_by_side
+from hotfire.launch.context import RunContext
 from hotfire.run.load_launch import Ended, LoadLaunch, run_load_launch
 from hotfire.run.open_run import OpenRun
 
-_PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from hotfire.run.worker import main; main(*map(int, sys.argv[1:3]))"
+_PROGRAM = "import sys; sys.path[:] = sys.argv[3:]; from hotfire.run.worker import main; main(*sys.argv[1:3])"
 _PATIENCE_S = 10
 # As it is before pytest adds the folders of the user's checks, where a queue.py would hide the standard one.
 _PATH = tuple(sys.path)
@@ -21,20 +24,12 @@ _PATH = tuple(sys.path)
 class Worker:
     """The scheduler's end. `launch` is what is left of the launch that the worker has, if it has one."""
 
-    def __init__(self, run: OpenRun) -> None:
+    def __init__(self, connection: Connection, process: "subprocess.Popen[bytes]", run: OpenRun | None) -> None:
         self.launch: LoadLaunch | None = None
-        # Sent with the first launch, so that workers start up side by side.
-        self._unsent_run: OpenRun | None = run
-        self.connection, theirs = Pipe()
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno()), str(os.getpid()), *_PATH],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                # Ctrl-C reaches the scheduler alone, which passes it on.
-                start_new_session=True,
-            )
+        self.connection = connection
+        self._process = process
+        # A process gets it from its first worker, with the first launch, so that processes start up side by side.
+        self._unsent_run = run
 
     def give(self, launch: LoadLaunch) -> None:
         self.launch = launch
@@ -70,6 +65,25 @@ class Worker:
             self._process.wait()
 
 
+def start_workers(run: OpenRun, count: int) -> list[Worker]:
+    """Starts one process, in which each of these workers is a thread. The first has to be given a launch first."""
+    ours, theirs = zip(*(Pipe() for _ in range(count)), strict=True)
+    descriptors = [each.fileno() for each in theirs]
+    try:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM, ",".join(map(str, descriptors)), str(os.getpid()), *_PATH],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            pass_fds=descriptors,
+            # Ctrl-C reaches the scheduler alone, which passes it on.
+            start_new_session=True,
+        )
+    finally:
+        for each in theirs:
+            each.close()
+    return [Worker(connection, process, None if at else run) for at, connection in enumerate(ours)]
+
+
 def follow_parent(parent_pid: int) -> None:
     """Makes this process stop on a signal, and exit at once if its parent is killed. Watchdogs then end its engine."""
 
@@ -82,12 +96,19 @@ def follow_parent(parent_pid: int) -> None:
     threading.Thread(target=exit_when_orphaned, daemon=True).start()
 
 
-def main(descriptor: int, parent_pid: int) -> None:
-    """The worker's end: reads the run, then runs launches until the pipe closes or a signal comes."""
-    os.set_inheritable(descriptor, False)
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt), Connection(descriptor) as connection:
-        follow_parent(parent_pid)
-        run: OpenRun = connection.recv()
+def main(descriptors: str, parent_pid: str) -> None:
+    """The workers' end: reads the run, then runs launches until the pipes close or a signal comes."""
+    connections = [Connection(int(each)) for each in descriptors.split(",")]
+    for connection in connections:
+        os.set_inheritable(connection.fileno(), False)
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):
+        follow_parent(int(parent_pid))
+        context = connections[0].recv().context
+        side_by_side([partial(_serve, connection, context) for connection in connections])
+
+
+def _serve(connection: Connection, context: RunContext) -> None:
+    with suppress(EOFError, ConnectionError), connection:
         while True:
-            if following := run_load_launch(connection.recv(), run.context, connection.send):
+            if following := run_load_launch(connection.recv(), context, connection.send):
                 connection.send(following)

@@ -18,6 +18,8 @@ _UNSEEN = uuid.uuid4().hex
 def stamp_inputs(cell: Cell) -> str:
     stamps: list[object] = [_stamp(path) for path in named_files(cell)]
     for mount in mounts_of(cell):
+        if "/" not in mount.source and not cell.backend.is_on_this_host:
+            continue
         source = Path(mount.source) if "/" in mount.source else _folder_of_volume(mount.source)
         stamps += _stamps_under(source) if source else ()
     return fingerprint(stamps)

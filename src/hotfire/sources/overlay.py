@@ -16,6 +16,7 @@ from docker.types import Mount
 from hotfire.common.errors import RunnerError
 from hotfire.common.files import cache_dir, fingerprint, slug, write_atomically
 from hotfire.common.progress import Activity, Say
+from hotfire.common.vocabulary import OWNER_LABEL
 from hotfire.host import daemon, owner
 from hotfire.host.disposable import disposable_container
 from hotfire.matrix.cell import Cell
@@ -112,7 +113,7 @@ def _derive(client: docker.DockerClient, image: str, program: str, install: PipI
         f"ENTRYPOINT {json.dumps(settings.get('Entrypoint') or [])}",
         f"CMD {json.dumps(settings.get('Cmd') or [])}",
         # Or `hotfire clean` would take the user's own containers of this image for leftovers.
-        f'LABEL {overlay_label()} {owner.LABEL}=""',
+        f'LABEL {overlay_label()} {OWNER_LABEL}=""',
     ]
     with _python_in(client, image, program, mounts) as (container, python):
         install.upgrade_pip(python)

@@ -44,7 +44,8 @@ class _LinkedCache(SharedFact[bool], frozen=True):
 
 def prepare_weights(cell: Cell, command: CommandTemplate, board: Board, say: Say) -> Weights:
     kind, path = command.model
-    _link_cache(cell, board)
+    if cell.backend.is_on_this_host:
+        _link_cache(cell, board)
     if kind is ModelKind.BUILTIN and path:
         if not path.exists():
             from hotfire.sources.builtin_models import write_model  # Brings in numpy.

@@ -23,7 +23,8 @@ from hotfire.deployment.container import Mount as DeployedMount
 from hotfire.host import cgroup, daemon
 from hotfire.host.copy_on_write import create_protected
 from hotfire.host.disposable import cleaned_up, create_container
-from hotfire.host.gpus.nvml import Gpu
+from hotfire.host.gpus.amd import AmdGpu
+from hotfire.host.gpus.gpu import Gpu
 from hotfire.host.runner_profile import Runner
 from hotfire.host.tree import kernel_oom_kills
 from hotfire.matrix.settings import Docker
@@ -55,7 +56,11 @@ def default_shm_bytes() -> int:
 
 def gpu_options(runner: Runner, gpus: Sequence[Gpu]) -> tuple[dict[str, Any], dict[str, str]]:
     """Options and environment that give a container these GPUs and no others."""
-    uuids = [gpu.uuid if gpu.handle and not gpu.shares_host_memory else "all" for gpu in gpus]
+    if devices := dict.fromkeys(device for gpu in gpus if isinstance(gpu, AmdGpu) for device in gpu.devices):
+        # By number, since the image may lack a group of that name.
+        groups = sorted({str(device.stat().st_gid) for device in devices} - {"0"})
+        return {"devices": list(map(str, devices)), "group_add": groups}, {"NVIDIA_VISIBLE_DEVICES": "void"}
+    uuids = ["all" if gpu.shares_host_memory else gpu.uuid for gpu in gpus]
     if not gpus:
         # CUDA images ask for every GPU, and get them where nvidia is the default runtime.
         return {}, {"NVIDIA_VISIBLE_DEVICES": "void"}

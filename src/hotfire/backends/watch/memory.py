@@ -6,11 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import psutil
-
 from hotfire.backends.watch.timeline import TimelineBuilder, higher
+from hotfire.host.gpus.gpu import HARDWARE_SLOWDOWN, Gpu
 from hotfire.host.gpus.holders import OtherProcessWatch
-from hotfire.host.gpus.nvml import HARDWARE_SLOWDOWN, Gpu, XidListener
 from hotfire.host.meter import HostMeter
 from hotfire.records.memory import GpuUsage, Host, Memory
 
@@ -55,7 +53,7 @@ class GpuWatch:
         self.before = gpu.memory()
         self.ballast_bytes = ballast_bytes
         self.others = OtherProcessWatch(gpu)
-        self.errors = XidListener(gpu)
+        self.errors = gpu.listen_for_errors()
         self.was_unreadable = False
         self.engine_is_listed: bool | None = None
         # Since the last load began.
@@ -160,6 +158,8 @@ class MemoryWatch:
         return room is not None and max(peak, room) < _NEAR_THE_CAP * cap_bytes
 
     def mark(self, name: str) -> None:
+        if self.meter and name in ("ready", "after_load"):
+            self.meter.catch_up()
         with self._lock:
             self._is_ready |= name == "ready"
             self._timeline.mark(name, time.monotonic() - self._started_at)
@@ -255,8 +255,8 @@ class MemoryWatch:
         # A container's cgroup goes when it does, and its count of kills with it.
         with self._lock:
             self.meter.oom_kills()
-            if (used := self._levels[0].now) is not None:
-                room = used + psutil.virtual_memory().available
+            if (used := self._levels[0].now) is not None and (available := self.meter.available_bytes()) is not None:
+                room = used + available
                 self._least_room_bytes = min(room, self._least_room_bytes or room)
         holders = [gpu.device.holders() for gpu in self._gpus]
         # Listing the engine's processes costs more than the rest, and matters only for a holder that is new.

@@ -9,7 +9,7 @@ from hotfire.host.meter import HostMeter
 
 
 class Neighbours:
-    def __init__(self, meter: HostMeter | None) -> None:
+    def __init__(self, meter: HostMeter | None = None) -> None:
         self._meter = meter
         self._before = self._read()
 
@@ -26,3 +26,10 @@ class Neighbours:
         host = psutil.cpu_times()
         busy_s = host.user + host.nice + host.system + host.steal
         return busy_s + host.idle + host.iowait + host.irq + host.softirq, busy_s - ours_s
+
+
+class UnseenNeighbours(Neighbours):
+    """For an engine on another host, whose CPUs this host's programs do not take."""
+
+    def _read(self) -> tuple[float, float]:
+        return 0, 0

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from hotfire.commands.doctor import host, matrix
+from hotfire.commands.doctor import cluster, host, matrix
 from hotfire.common.errors import RunnerError
 from hotfire.common.files import cache_dir
 from hotfire.common.text import counted
@@ -15,6 +15,7 @@ from hotfire.common.units import format_size
 from hotfire.host.locks import lock_dir
 from hotfire.host.runner_profile import Runner
 from hotfire.matrix.cell import Cell
+from hotfire.matrix.pod.manifest import namespace_of
 from hotfire.sources.hub_cache import own_cache
 
 _PATIENCE_S = 10
@@ -53,11 +54,17 @@ def _probes(runner: Runner, cells: Sequence[Cell]) -> Iterator[tuple[str, bool, 
 
     With no matrix, what is needed is what the chosen runner profile promises.
     """
-    needs_gpus = any(cell.gpus for cell in cells) if cells else runner.cards > 0
-    needs_docker = any(cell.settings.image for cell in cells) if cells else needs_gpus
-    in_containers = any(cell.gpus and cell.settings.image for cell in cells) if cells else needs_gpus
+    here = [cell for cell in cells if cell.backend.is_on_this_host]
+    runner = next((runner.for_cell(cell) for cell in here if cell.gpus), runner)
+    promises_gpus = runner.cards > 0 and not runner.kubernetes
+    needs_gpus = any(cell.gpus for cell in here) if cells else promises_gpus
+    needs_docker = any(cell.settings.image for cell in here) if cells else needs_gpus
+    in_containers = any(cell.gpus and cell.settings.image for cell in here) if cells else needs_gpus
+    if runner.kubernetes and not cells:
+        yield "Kubernetes", True, partial(cluster.rights, None, None)
     yield "Docker", needs_docker, host.docker
-    yield "NVIDIA toolkit", in_containers, partial(host.toolkit, runner)
+    if runner.gpu_vendor == "nvidia":
+        yield "NVIDIA toolkit", in_containers, partial(host.toolkit, runner)
     yield "driver", needs_gpus, partial(host.driver, runner)
     yield "GPUs", needs_gpus, partial(host.gpus, runner)
     yield "locks", True, lambda: str(lock_dir())
@@ -68,17 +75,25 @@ def _probes(runner: Runner, cells: Sequence[Cell]) -> Iterator[tuple[str, bool, 
     yield "hub token", False, matrix.token
     for cell in cells:
         settings = cell.settings
-        if cell.gpus:
+        if cell.gpus and cell.backend.is_on_this_host:
             size = f" of {format_size(cell.least_gpu_bytes)}" if cell.least_gpu_bytes else ""
             yield (
                 counted(cell.gpus, "GPU") + size,
                 True,
-                partial(matrix.enough_gpus, runner, cell.gpus, cell.least_gpu_bytes),
+                partial(matrix.enough_gpus, runner.for_cell(cell), cell.gpus, cell.least_gpu_bytes),
             )
         if cell.deployed:
             yield f"deployment {cell.deployed.file}", True, partial(matrix.deployment, cell.deployed)
         if settings.url:
             yield f"server {settings.url}", True, partial(matrix.server, cell)
+        elif settings.kubernetes.enabled:
+            context, namespace = settings.kubernetes.context, namespace_of(cell)
+            yield (
+                " ".join(filter(None, ["Kubernetes", context, namespace])),
+                True,
+                partial(cluster.rights, context, namespace),
+            )
+            yield f"pod of {cell.title}", True, partial(cluster.pod, cell)
         elif settings.image:
             yield f"image {settings.image}", True, partial(matrix.image, settings.image)
         elif settings.conda:

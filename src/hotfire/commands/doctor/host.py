@@ -10,8 +10,15 @@ from hotfire.common.files import cache_dir
 from hotfire.common.units import GIB, format_size
 from hotfire.host import daemon
 from hotfire.host.gpus.holders import why_busy
+from hotfire.host.gpus.inventory import (
+    all_gpus,
+    describe_gpus,
+    driver_versions,
+    limiting_variables,
+    unusable_gpus,
+    visible_gpus,
+)
 from hotfire.host.gpus.lease import gpu_lock
-from hotfire.host.gpus.nvml import all_gpus, describe_gpus, driver_versions, unusable_gpus, visible_gpus
 from hotfire.host.locks import allocating, is_held, lock_dir
 from hotfire.host.runner_profile import Runner
 from hotfire.sources.hub_ownership import ownership_fix
@@ -63,14 +70,15 @@ def _require_cdi_devices(info: dict[str, Any], runner: Runner) -> None:
 
 def driver(runner: Runner) -> str:
     all_gpus(runner)
-    version, cuda = driver_versions()
-    return f"{version}, for CUDA up to {cuda}" if version else "no NVML, as on an older Jetson"
+    version, cuda = driver_versions(runner)
+    return f"{version}, for CUDA up to {cuda}" if cuda else version or "no NVML, as on an older Jetson"
 
 
 def gpus(runner: Runner) -> str:
     gpus, unusable = visible_gpus(runner), unusable_gpus(runner)
     if not gpus:
-        raise RunnerError("; ".join(unusable) or "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES")
+        hiding = " and ".join(limiting_variables(runner)) or "the driver"
+        raise RunnerError("; ".join(unusable) or f"no GPU is visible; check {hiding}")
     with allocating():
         leased = [gpu for gpu in gpus if is_held(gpu_lock(gpu))]
     busy = [why for gpu in gpus if gpu not in leased and (why := why_busy(gpu, runner.busy_threshold))]

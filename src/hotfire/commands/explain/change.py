@@ -24,8 +24,10 @@ class Change:
     why: str = field(default="", compare=False)
 
     def reaches(self, cell: Cell) -> bool:
-        """Whether it can be made. No flag can be taken out of a deployment's script, and some let none in."""
+        """Whether it can be made. A script gives up no flag and may take none, and a pod takes no package."""
         is_a_script = cell.deployed and cell.deployed.runs_as_it_is
+        if self.pip and not cell.backend.is_on_this_host:
+            return False
         return not (self.remove and is_a_script) and (cell.takes_flags or not self.args)
 
 

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 
 from hotfire.commands.repro.downloads import HUB_FILE, WHEELS, archives_of, fetch_archives, fetch_hub_file
+from hotfire.commands.repro.pod_script import pod_script
 from hotfire.commands.repro.shell import Quoter
 from hotfire.common.redaction import MASK
 from hotfire.deployment.container import Build, Mount
@@ -26,6 +27,8 @@ def start_script(record: Record) -> str:
         return f"#!/bin/sh\necho {shlex.quote(_ALREADY_RUNNING)}\n"
     kind, weights = cell.located_model
     lines = ["#!/bin/sh", "set -eu", 'cd "$(dirname "$0")"', f"PORT=${{PORT:-{PORT}}}"]
+    if environment.pod:
+        return "\n".join([*lines, *pod_script(record)]) + "\n"
     lines.append('[ -n "${HF_TOKEN:-}" ] || unset HF_TOKEN')
     if masked := [name for name, value in environment.env.items() if value == MASK and name.isidentifier()]:
         lines.append(f"# Export these first, if the engine needs them: {', '.join(masked)}")
@@ -104,7 +107,7 @@ def _in_docker(record: Record, env: dict[str, str], quoter: Quoter, model: str |
         image = '"$IMAGE"'
     options = [f'--publish "127.0.0.1:$PORT:{environment.port}"']
     if gpus := len(record.memory.gpus):
-        options.append(f"--gpus {gpus}")
+        options.append("--device /dev/kfd --device /dev/dri" if _ran_on_amd(record) else f"--gpus {gpus}")
     if settings.memory:
         options.append(f"--memory {settings.memory} --memory-swap {settings.memory}")
     options.append(f"--ipc {shlex.quote(docker.ipc)}" if docker.ipc else f"--shm-size {docker.shm_size or '16g'}")
@@ -130,6 +133,10 @@ def _in_docker(record: Record, env: dict[str, str], quoter: Quoter, model: str |
     options += [] if docker.entrypoint is None else [f"--entrypoint {shlex.quote(program)}"]
     command = f"{image} {quoter.words([*rest, *environment.command])}".rstrip()
     yield " \\\n  ".join(["exec docker run --rm --init", *options, command])
+
+
+def _ran_on_amd(record: Record) -> bool:
+    return (record.environment.driver or "").startswith("amdgpu")
 
 
 def _harmless(volume: str, cell: Cell) -> str:

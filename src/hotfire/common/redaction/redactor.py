@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator, Set
 from enum import Enum
 from typing import Any
@@ -58,6 +59,7 @@ _STARTS_OF_SHAPES = (
     b"@",
 )
 _CUTS = (b"...", b"'", b'"')
+_learning = threading.Lock()
 
 
 def _pieces(secret: str) -> Iterator[str]:
@@ -82,21 +84,27 @@ class Redactor:
         No part of a `public` name is a secret, even if a variable holds it, as in OPENAI_API_KEY=ollama.
         `named` are variables whose values are masked beside their names, however short or common they are.
         """
-        pieces = {piece for secret in (*secrets, *secret_values(os.environ.items())) for piece in _pieces(secret)}
-        shown = "\n".join(public)
+        self._shown = "\n".join(public)
+        self._shapes = re.compile(b"|".join(_SHAPES))
+        self._literals: list[bytes] = []
+        self._named: set[tuple[str, str]] = set()
+        self.learn((*secrets, *secret_values(os.environ.items())), named)
+
+    def learn(self, secrets: Iterable[str], named: Iterable[tuple[str, str]] = ()) -> None:
+        """Masks these too from now on. A cluster's secrets are known only once a pod has them."""
         spellings = {
             spelling.encode(errors="replace")
-            for piece in pieces
-            if len(piece) >= _SHORTEST_SECRET and piece not in shown and piece not in _OUR_WORDS
+            for piece in {piece for secret in secrets for piece in _pieces(secret)}
+            if len(piece) >= _SHORTEST_SECRET and piece not in self._shown and piece not in _OUR_WORDS
             for spelling in _spellings(piece)
         }
-        self._literals = sorted(spellings, key=len, reverse=True)
-        self._unmistakable = [literal for literal in self._literals if not _WORD.fullmatch(literal)]
-        self._shapes = re.compile(b"|".join(_SHAPES))
-        self._named = {(name, value) for name, value in named if value}
-        self._assignments = [
-            (name.encode(errors="replace"), _assignment(name, value)) for name, value in sorted(self._named)
-        ]
+        with _learning:
+            self._literals = sorted(spellings.union(self._literals), key=len, reverse=True)
+            self._unmistakable = [literal for literal in self._literals if not _WORD.fullmatch(literal)]
+            self._named = self._named | {(name, value) for name, value in named if value}
+            self._assignments = [
+                (name.encode(errors="replace"), _assignment(name, value)) for name, value in sorted(self._named)
+            ]
 
     def data(self, data: bytes) -> bytes:
         """Masks whole secrets. The number of lines stays."""
@@ -150,6 +158,9 @@ class Redactor:
     def _field(self, name: str, value: Any) -> Any:
         if name == "secrets":
             return dict.fromkeys(value, MASK)
+        # Any of its fields may hold a secret, and none is needed to judge a record.
+        if name == "pod_template":
+            return None
         if name in _FINGERPRINTS:
             return value
         return self._walk(value, name in _SETTINGS, identifies=name in _IDENTIFYING)

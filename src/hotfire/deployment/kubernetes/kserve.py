@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hotfire.common.errors import UserError
 from hotfire.common.typed_yaml.nodes import Node, merge
 from hotfire.deployment.container import Container
 from hotfire.deployment.kubernetes.fields import Objects, at, identity
 from hotfire.deployment.kubernetes.pod import PodReader
+from hotfire.deployment.kubernetes.template import PodTemplate
 
 RUNTIMES = ("ServingRuntime", "ClusterServingRuntime")
 _MODELS = "/mnt/models"
@@ -27,11 +30,24 @@ def read_inference_service(service: Node, objects: Objects, path: Path) -> Itera
             container.image = re.sub(r"(:[\w.-]+)?(@.*)?$", f":{version}", container.image, count=1)
         uri = str(at(model, "storageUri").value or container.env.pop("STORAGE_URI", ""))
         _fill_in(container, name, uri)
+        container.pod = container.pod and _with_its_storage(container.pod, uri)
         if uri and not uri.startswith("hf://"):
             container.lacks_volume(_MODELS, uri.partition("?")[0])
         elif at(model, "storage").entries:
             container.lacks_volume(_MODELS, "its storage")
         yield container
+
+
+def _with_its_storage(pod: PodTemplate, uri: str) -> PodTemplate:
+    """A claim is mounted as KServe does it. Any other store needs KServe's own downloader."""
+    claim, _, part = uri.removeprefix("pvc://").partition("/")
+    if not uri.startswith("pvc://"):
+        return pod
+    volume = {"name": "kserve-pvc-source", "persistentVolumeClaim": {"claimName": claim}}
+    mount = {"name": volume["name"], "mountPath": _MODELS, "subPath": part.strip("/"), "readOnly": True}
+    mounts = [*(pod.container.get("volumeMounts") or ()), mount]
+    spec = pod.spec | {"volumes": [*(pod.spec.get("volumes") or ()), volume]}
+    return replace(pod, spec=spec, container=pod.container | {"volumeMounts": mounts})
 
 
 def _with_its_runtime(predictor: Node, objects: Objects) -> Node:

@@ -5,8 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from hotfire.common.typed_yaml.convert import text_of
+from hotfire.common.files import fingerprint
+from hotfire.common.typed_yaml.convert import as_json, text_of
 from hotfire.common.typed_yaml.nodes import Node
 from hotfire.common.units import GIB, MIB
 from hotfire.deployment.container import ALL_GPUS, Container, Mount, Need, is_hub_token
@@ -14,9 +16,12 @@ from hotfire.deployment.docker_options import note_accelerator, note_mig_profile
 from hotfire.deployment.gaps import unset
 from hotfire.deployment.held_files import as_a_folder
 from hotfire.deployment.kubernetes.fields import Objects, at, quantity, text_at
+from hotfire.deployment.kubernetes.template import PodTemplate, Reference
 from hotfire.deployment.shell.variables import MOST_FILLED_CHARACTERS, TOO_LARGE
 
-_WHOLE_OR_SLICED = re.compile(r"^nvidia\.com/(v?gpu($|\.)|mig-)|^volcano\.sh/vgpu-number$")
+WHOLE_OR_SLICED = re.compile(
+    r"^nvidia\.com/(v?gpu($|\.)|mig-)|^volcano\.sh/vgpu-number$|^amd\.com/(gpu|[a-z]px_nps\d)$"
+)
 # The resources that give a part of a GPU's memory, by how they end, with the bytes in their unit.
 _GPU_MEMORY = {"/gpumem": MIB, "/vgpu-memory": MIB, "/gpu-mem": GIB}
 _SHARE_OF_A_GPU = re.compile(r"/(gpumem-percentage|vgpu-memory-percentage|gpu-memory-ratio)$")
@@ -35,6 +40,8 @@ class PodReader:
         self._pod = pod
         self._objects = objects
         self._filled_characters = 0
+        self._sources: dict[str, str] = {}
+        self._held: dict[str, str] = {}
 
     def read(self) -> Container:
         container, node = self._container, self._node
@@ -49,12 +56,26 @@ class PodReader:
             for mount in at(node, "volumeMounts").items:
                 self._take_mount(mount)
             self._take_the_rest()
+            container.is_of_a_pod, container.pod = True, self._template()
         except ValueError as error:
             container.refusal = f"{container.place}: {error}"
         return container
 
+    def _template(self) -> PodTemplate:
+        own = {
+            key: _as_written(key, node) for key, node in self._node.entries.items() if key not in ("command", "args")
+        }
+        own["env"] = [each for each in own.get("env") or () if isinstance(each, dict) and "valueFrom" in each]
+        return PodTemplate(
+            spec={key: _as_written(key, node) for key, node in self._pod.entries.items() if key != "containers"},
+            container=own,
+            references={name: Reference(each, self._container.env.get(name)) for name, each in self._sources.items()},
+            held=self._held,
+        )
+
     def _fill(self, text: str) -> str:
         def value(found: re.Match[str]) -> str:
+            self._container.filled_in.add(found[1] or "")
             if any(need.name == found[1] or need.kind == "env_file" for need in self._container.needs):
                 return self._container.env.get(found[1], unset(found[1])) if found[1] else "$"
             filled = self._container.env.get(found[1], found[0]) if found[1] else "$"
@@ -75,7 +96,9 @@ class PodReader:
             data = {key: base64.b64decode(text).decode() for key, text in data.items()} if kind == "Secret" else data
         except ValueError:
             return None
-        return data | {key: str(node.value or "") for key, node in at(found, "stringData").entries.items()}
+        data |= {key: str(node.value or "") for key, node in at(found, "stringData").entries.items()}
+        self._held[f"{kind}/{name}"] = fingerprint(data)
+        return data
 
     def _take_env(self) -> None:
         container = self._container
@@ -87,18 +110,21 @@ class PodReader:
                 (container.left_out.append if is_optional else container.lacks_env_file)(f"the {kind} {name}")
             values = {text_at(source, "prefix") + name: value for name, value in (data or {}).items()}
             container.env |= values
+            self._sources |= dict.fromkeys(values, f"{kind}/{text_at(source, f'{key}.name')}")
             if kind == "Secret":
                 container.take_from_outside(values, self._file, is_secret=True)
         for variable in at(self._node, "env").items:
             if "valueFrom" in variable.entries:
                 self._take_reference(text_at(variable, "name"), at(variable, "valueFrom"))
             else:
+                self._sources.pop(text_at(variable, "name"), None)
                 container.env[text_at(variable, "name")] = self._fill(text_at(variable, "value"))
 
     def _take_reference(self, name: str, source: Node) -> None:
         container = self._container
         key, reference = next(iter(source.entries.items()), ("", source))
         kind = {"secretKeyRef": "Secret", "configMapKeyRef": "ConfigMap"}.get(key, "")
+        self._sources[name] = f"{kind}/{text_at(reference, 'name')}"
         held = self._data(kind, text_at(reference, "name")) or {}
         if (value := held.get(text_at(reference, "key"))) is not None:
             container.env[name] = value
@@ -122,7 +148,7 @@ class PodReader:
         limits, requests = (at(self._node, f"resources.{key}").entries for key in ("limits", "requests"))
         for name, node in (requests | limits).items():
             note_accelerator(container, name)
-            if _WHOLE_OR_SLICED.search(name):
+            if WHOLE_OR_SLICED.search(name):
                 container.gpus += int(quantity(text_of(node)))
                 note_mig_profile(container, name)
             elif unit := next((size for ending, size in _GPU_MEMORY.items() if name.endswith(ending)), None):
@@ -191,3 +217,13 @@ def _items(volume: Node, files: dict[str, str]) -> Iterator[tuple[str, str]]:
     return (
         (text_at(item, "path"), files.get(text_at(item, "key"), "")) for item in at(volume, "configMap.items").items
     )
+
+
+def _as_written(key: str, node: Node) -> Any:
+    """As JSON, read as kubectl reads YAML: a mode such as 0755 is octal. An empty field is left out."""
+    if isinstance(node.value, dict):
+        return {name: _as_written(name, child) for name, child in node.value.items() if child.value is not None}
+    if isinstance(node.value, list):
+        return [_as_written(key, child) for child in node.value]
+    is_octal = key in ("mode", "defaultMode") and re.fullmatch(r"0o?[0-7]{1,4}", node.value or "")
+    return int(str(node.value), 8) if is_octal else as_json(node)

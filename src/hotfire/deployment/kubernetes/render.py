@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hotfire.common.errors import UserError
 from hotfire.common.files import beside
 from hotfire.common.redaction.names import is_secret_name
@@ -12,11 +14,13 @@ from hotfire.common.typed_yaml.nodes import Node, Problems
 from hotfire.common.typed_yaml.read import parse_documents
 from hotfire.deployment.container import Container, Outside
 from hotfire.deployment.kubernetes.fields import at
+from hotfire.deployment.kubernetes.template import NO_RELEASE
 from hotfire.deployment.kubernetes.workloads import read_kubernetes
 from hotfire.deployment.tools import HELM, KUBECTL, Ran, run_tool
 from hotfire.deployment.tree import Tree
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_NO_NAMESPACE = "default"
 _NEVER_AN_ENGINE = re.compile(r"(?m)^kind: *(CustomResourceDefinition|\w*Role|\w*RoleBinding|PrometheusRule) *$")
 
 
@@ -27,12 +31,17 @@ def chart_of(path: Path, tree: Tree) -> Path | None:
     return next(around, inside[0] if len(inside) == 1 else None)
 
 
-def read_chart(chart: Path | str, values: Sequence[Path], source: Path, tree: Tree) -> list[Container]:
+def read_chart(
+    chart: Path | str, values: Sequence[Path], source: Path, tree: Tree, release: str | None
+) -> list[Container]:
     """A `chart` that is no path is one that Helm fetches."""
     location = str(tree.current(chart)) if isinstance(chart, Path) else chart
     words = [word for path in values for word in ("--values", str(tree.current(path)))]
     ran = run_tool(
-        HELM, ["template", "--skip-tests", *words, "--", "release", location], tree.name_of(source), Path("/")
+        HELM,
+        ["template", "--skip-tests", *words, "--namespace", _NO_NAMESPACE, "--", release or NO_RELEASE, location],
+        tree.name_of(source),
+        Path("/"),
     )
     fix = "run helm dependency build" if "dependenc" in ran.errors else "correct that, as helm template shows it"
     inputs = [*values, *([chart] if isinstance(chart, Path) else [])]
@@ -41,6 +50,8 @@ def read_chart(chart: Path | str, values: Sequence[Path], source: Path, tree: Tr
     for container in containers:
         given = " ".join([*container.words, *container.env.values()])
         container.outside |= {name: each for name, each in secrets.items() if each.value in given}
+        if container.pod and container.pod.namespace == _NO_NAMESPACE:
+            container.pod = replace(container.pod, namespace=None)
     return containers
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hotfire.common.errors import UserError
 from hotfire.common.typed_yaml.nodes import Node, Problems
 from hotfire.common.typed_yaml.read import parse_documents
@@ -11,6 +13,7 @@ from hotfire.deployment.container import Container
 from hotfire.deployment.kubernetes.fields import Objects, at, identity
 from hotfire.deployment.kubernetes.kserve import RUNTIMES, read_inference_service
 from hotfire.deployment.kubernetes.pod import PodReader
+from hotfire.deployment.kubernetes.template import PodTemplate
 from hotfire.deployment.tree import Tree
 from hotfire.deployment.unsupported import SEVERAL_NODES, SPLIT
 
@@ -27,10 +30,14 @@ def read_kubernetes(documents: Sequence[Node], path: Path, tree: Tree, *, is_who
     containers: list[Container] = []
     for resource in resources:
         _refuse_a_group(resource)
-        if identity(resource)[0] == "InferenceService":
-            containers += read_inference_service(resource, objects, path)
-        elif identity(resource)[0] not in RUNTIMES:
-            containers += _containers(resource, objects, path)
+        if identity(resource)[0] in RUNTIMES:
+            continue
+        read = read_inference_service if identity(resource)[0] == "InferenceService" else _containers
+        namespace = at(resource, "metadata.namespace").value
+        for container in read(resource, objects, path):
+            if container.pod and isinstance(namespace, str):
+                container.pod = replace(container.pod, namespace=namespace)
+            containers.append(container)
     if not containers:
         own = next((kind for kind, _ in map(identity, resources) if kind not in ("Service", "ConfigMap", "Secret")), "")
         problem = f"only the cluster knows what this {own} runs" if own else "it holds no workload"
@@ -94,9 +101,24 @@ def _containers(resource: Node, objects: Objects, path: Path) -> Iterator[Contai
             container = Container(f"{name}/{at(node, 'name').value}", node.place, slice=share)
             container.is_off = kind in ("Job", "CronJob") or at(resource, "spec.replicas").value == "0"
             PodReader(container, node, pod, objects, path).read()
+            container.pod = container.pod and _of_its_workload(container.pod, resource, template)
             if not container.image:
                 container.refusal = f"{container.place}: only the cluster knows this {kind}'s image; {_GET_THE_POD}"
             yield container
+
+
+def _of_its_workload(pod: PodTemplate, resource: Node, template: Node) -> PodTemplate:
+    labels, annotations = (
+        {key: str(node.value or "") for key, node in at(template, f"metadata.{part}").entries.items()}
+        for part in ("labels", "annotations")
+    )
+    # The claims of a StatefulSet's first pod.
+    names = (identity(each)[1] for each in at(resource, "spec.volumeClaimTemplates").items)
+    claims = [
+        {"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{identity(resource)[1]}-0"}} for name in names
+    ]
+    spec = pod.spec | ({"volumes": [*(pod.spec.get("volumes") or ()), *claims]} if claims else {})
+    return replace(pod, spec=spec, labels=labels, annotations=annotations)
 
 
 def _pods(node: Node, parent: Node | None = None) -> Iterator[tuple[Node, Node]]:

@@ -166,6 +166,9 @@ class _Round:
 
 def _why_dead(state: TrialState) -> str | None:
     outcome = state.client.probe(state.cell.settings.timeouts.stall)
+    # An engine that the cluster is taking away may still answer.
+    if state.engine.handle.has_ended() and state.engine.handle.lost:
+        return state.engine.handle.lost
     state.engine.handle.require_admission(outcome.status)
     # An empty answer may be the model's choice.
     return None if outcome.text or outcome.fault is Fault.EMPTY else outcome.detail
@@ -174,7 +177,7 @@ def _why_dead(state: TrialState) -> str | None:
 def _death(state: TrialState, running: str | None, problem: str) -> Death:
     """How the engine ended. If that was the runner's doing, the trial is marked as lost."""
     handle, settings = state.engine.handle, state.cell.settings
-    handle.exited.wait(_DYING_S)
+    handle.has_ended(_DYING_S)
     found = state.logged_since(max(state.log_sizes.values())).first_cause(failed=True)
     how = f"it {Exit(handle.exit_code, Phase.AFTER_LOAD)}" if handle.exit_code is not None else problem
     ran_the_host_out = handle.oom_kills() > state.oom_kills and settings.memory != state.engine.cap_bytes

@@ -40,7 +40,11 @@ def judge_caps(record: Record) -> SpeedFinding:
             Verdict.UNKNOWN, f"the load driver was the bottleneck for {title}; give the runner more cores"
         )
     findings = [_judge(cap, record, timing) for cap in _CAPS if getattr(record.cell.limits, cap.key) is not None]
-    return max(findings, key=lambda each: (gravity(each.verdict), each.wants_round))
+    gravest = max(findings, key=lambda each: (gravity(each.verdict), each.wants_round))
+    if record.environment.was_forwarded and gravest.verdict is not Verdict.PASS:
+        why = "its load went through the API server, which adds to every time; run hotfire inside the cluster"
+        return SpeedFinding(Verdict.UNKNOWN, f"{record.cell.title} was not within its limits for speed, but {why}")
+    return gravest
 
 
 def _judge(cap: _Cap, record: Record, first: Timing) -> SpeedFinding:

@@ -73,6 +73,9 @@ class _SpeedComparison:
             if not self._figures:
                 return SpeedFinding(Verdict.SKIP, "a record is from a release without default limits for speed")
 
+        if where := _other_node(self._record, self._baseline):
+            fix = "give the pod a nodeSelector for one kind"
+            return SpeedFinding(Verdict.UNKNOWN, f"{self._baseline.cell.version} ran {where}; {fix}")
         first = _pair(self._timing_of(self._record) or now, self._timing_of(self._baseline) or before)
         traded = traded_for_waiting(*first)
         self._figures = {name: each for name, each in self._figures.items() if name not in traded.figures}
@@ -294,3 +297,15 @@ def _other_processor(record: Record, baseline: Record) -> str | None:
     """The baseline's processor, if that was another and it was what ran the model."""
     now, before = ((each.environment.cpu, each.environment.cpu_count) for each in (record, baseline))
     return None if record.memory.gpus or now == before else f"another processor ({before[0]}, {before[1]} cores)"
+
+
+def _other_node(record: Record, baseline: Record) -> str | None:
+    """Where the baseline ran, if one of them was in a cluster and their times cannot be compared."""
+    now, before = record.environment, baseline.environment
+    if not (now.node or before.node) or record.cell.backend.can_be_measured != baseline.cell.backend.can_be_measured:
+        return None
+    if now.cpu != before.cpu or _other_processor(record, baseline) or not (now.node and before.node):
+        return f"on another kind of node ({before.cpu}, {before.cpu_count} cores)"
+    if now.was_forwarded != before.was_forwarded:
+        return f"with its load from {'outside' if before.was_forwarded else 'inside'} the cluster"
+    return None

@@ -11,8 +11,9 @@ from hotfire.common.errors import RunnerError
 from hotfire.common.text import excerpt
 from hotfire.common.threads import in_background
 from hotfire.common.units import MIB, format_size
+from hotfire.host.gpus.amd import AmdGpu
+from hotfire.host.gpus.gpu import Gpu
 from hotfire.host.gpus.lease import Lease
-from hotfire.host.gpus.nvml import Gpu
 
 _PATIENCE_S = 60
 _TOLERANCE_BYTES = 256 * MIB
@@ -34,6 +35,8 @@ def hold_ballast(leased: Lease, leave_free_bytes: int | None) -> Iterator[Ballas
     with ExitStack() as stack:
         for gpu in leased.gpus if leave_free_bytes else ():
             assert leave_free_bytes
+            if isinstance(gpu, AmdGpu):
+                raise RunnerError("simulate_card_size holds memory through CUDA, and this GPU is AMD's; remove it")
             before = _free_bytes(gpu)
             if before > leave_free_bytes + _TOLERANCE_BYTES:
                 if gpu.allows_one_context():
@@ -68,7 +71,7 @@ def _holder(gpu: Gpu, leave_free_bytes: int, leased: Lease) -> Iterator[subproce
         [sys.executable, "-I", str(Path(__file__).with_name("ballast_holder.py")), str(leave_free_bytes)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu.uuid if gpu.handle else "0"},
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu.uuid if gpu.uuid.startswith("GPU-") else "0"},
         pass_fds=leased.descriptors,
         start_new_session=True,
     ) as holder:

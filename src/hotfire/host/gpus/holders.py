@@ -8,7 +8,7 @@ import psutil
 
 from hotfire.common.text import excerpt
 from hotfire.common.units import MIB, format_size
-from hotfire.host.gpus.nvml import Gpu
+from hotfire.host.gpus.gpu import Gpu
 
 _HOST_PID_NAMESPACE = "pid:[4026531836]"
 # A program that only looks at the GPU, or a desktop that redraws, moves less than this.

@@ -17,9 +17,11 @@ from hotfire.common.files import slug
 from hotfire.common.text import counted
 from hotfire.common.units import format_size, format_time
 from hotfire.host import locks
+from hotfire.host.gpus.amd import AmdGpu, amd_gpus
 from hotfire.host.gpus.cuda_order import cuda_order
+from hotfire.host.gpus.gpu import Gpu
 from hotfire.host.gpus.holders import why_busy
-from hotfire.host.gpus.nvml import Gpu, all_gpus, describe_gpus, unusable_gpus, visible_gpus
+from hotfire.host.gpus.inventory import all_gpus, describe_gpus, limiting_variables, unusable_gpus, visible_gpus
 from hotfire.host.runner_profile import Runner, is_large_enough
 
 _POLL_S = 0.05
@@ -45,7 +47,20 @@ class Lease:
     # CUDA numbers the GPUs as NVML does, since the host has none that it would leave out.
     indexes_agree: bool = True
 
-    def cuda_indexes(self) -> list[int]:
+    def variables(self) -> dict[str, str]:
+        """Those that give a process these GPUs and no others. Indexes, since vLLM rejects UUIDs."""
+        if any(isinstance(gpu, AmdGpu) for gpu in self.gpus):
+            # HIP numbers what ROCr leaves, and Ray and vLLM want these set and alike.
+            left = ",".join(map(str, range(len(self.gpus))))
+            own = ",".join(str(gpu.index) for gpu in self.gpus)
+            hips = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+            return {"ROCR_VISIBLE_DEVICES": own, **dict.fromkeys(hips, left)}
+        own = ",".join(map(str, self._cuda_indexes()))
+        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": own} | (
+            {"ROCR_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""} if amd_gpus() else {}
+        )
+
+    def _cuda_indexes(self) -> list[int]:
         order = [] if self.indexes_agree else cuda_order()
         digits = {gpu: gpu.uuid.removeprefix("GPU-").replace("-", "") for gpu in self.gpus}
         return [order.index(digits[gpu]) if digits[gpu] in order else gpu.index for gpu in self.gpus]
@@ -69,7 +84,7 @@ def suitable_gpus(runner: Runner, count: int, least_bytes: int | None) -> dict[s
     if enough := {name: gpus for name, gpus in models.items() if len(gpus) >= count}:
         return enough
     size = f" of at least {format_size(least_bytes)}" if least_bytes else ""
-    hidden = " that CUDA_VISIBLE_DEVICES allows" if "CUDA_VISIBLE_DEVICES" in os.environ else ""
+    hidden = "".join(f" that {name} allows" for name in limiting_variables(runner)[-1:])
     left_out = "".join(f"{why}; " for why in unusable_gpus(runner))
     raise RunnerError(
         f"the cell needs {counted(count, 'GPU')}{size}{' of one model' if count > 1 else ''}, and this host has "

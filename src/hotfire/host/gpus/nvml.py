@@ -1,35 +1,27 @@
-"""GPUs as NVML shows them. A GPU is known by its UUID, since indexes change with reboots and containers."""
+"""NVIDIA's GPUs, as NVML shows them."""
 
 import functools
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import psutil
 import pynvml
 
 from hotfire.common.errors import RunnerError
-from hotfire.common.units import format_size
+from hotfire.host.gpus.gpu import HARDWARE_SLOWDOWN, ErrorListener, Gpu, GpuMemory
 from hotfire.host.runner_profile import Runner
 
 T = TypeVar("T")
 
 _NO_DRIVER_FIX = "install the NVIDIA driver (nvidia-smi must work), use a GPU runner, or set gpus: 0"
 # By NVML's bits. The power cap (0x4) is not among them: a healthy GPU reaches it whenever an engine works hard.
-# An ordinary change of clocks shows as this one for a moment.
-HARDWARE_SLOWDOWN = "a hardware slowdown"
 _THROTTLES = {0x08: HARDWARE_SLOWDOWN, 0x20 | 0x40: "heat", 0x80: "its power supply"}
 
 
-class GpuMemory(NamedTuple):
-    total_bytes: int
-    free_bytes: int
-
-    @property
-    def used_bytes(self) -> int:
-        return self.total_bytes - self.free_bytes
+def throttles_in(reasons: int) -> set[str]:
+    return {why for bits, why in _THROTTLES.items() if reasons & bits}
 
 
 def _if_supported(call: Callable[..., T], *arguments: Any) -> T | None:
@@ -40,11 +32,7 @@ def _if_supported(call: Callable[..., T], *arguments: Any) -> T | None:
 
 
 @dataclass(frozen=True)
-class Gpu:
-    index: int
-    uuid: str
-    name: str
-    shares_host_memory: bool = False
+class NvidiaGpu(Gpu):
     handle: Any = field(default=None, compare=False, repr=False)
     # Why the driver gave no handle for it.
     error: str | None = None
@@ -59,12 +47,11 @@ class Gpu:
         return GpuMemory(info.total, info.free) if info else None
 
     def reserved_bytes(self) -> int:
-        """What the driver keeps for itself, which nobody can be asked to free."""
         info = self.handle and _if_supported(pynvml.nvmlDeviceGetMemoryInfo, self.handle, pynvml.nvmlMemory_v2)
         return int(info.reserved) if info else 0
 
     def holders(self) -> dict[int, int | None]:
-        """Bytes by process id, as far as the driver tells. A process that computes and draws is in both lists."""
+        """A process that computes and draws is in both lists."""
         lists = (pynvml.nvmlDeviceGetGraphicsRunningProcesses, pynvml.nvmlDeviceGetComputeRunningProcesses)
         return {process.pid: process.usedGpuMemory for ask in lists for process in self._ask(ask) or ()}
 
@@ -76,15 +63,13 @@ class Gpu:
         return mode in (pynvml.NVML_COMPUTEMODE_EXCLUSIVE_THREAD, pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS)
 
     def throttles(self) -> set[str]:
-        """Why its clocks are slowed now."""
         reasons = self._ask(pynvml.nvmlDeviceGetCurrentClocksEventReasons)
         if reasons is None:
             # Its name in drivers before 535.
             reasons = self._ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons) or 0
-        return {why for bits, why in _THROTTLES.items() if reasons & bits}
+        return throttles_in(reasons)
 
     def why_unusable(self) -> str | None:
-        """Why no engine could run or be measured on it, with the fix."""
         name, option = f"GPU {self.index}", f"sudo nvidia-smi -i {self.index}"
         if (mig := self._ask(pynvml.nvmlDeviceGetMigMode)) and mig[0]:
             return f"{name} is in MIG mode ({option} -mig 0 turns that off)"
@@ -94,19 +79,22 @@ class Gpu:
             return f"{name} does not answer ({self.error or 'its memory cannot be read'}; see nvidia-smi and dmesg)"
         return None
 
+    def listen_for_errors(self) -> ErrorListener:
+        return _XidListener(self)
+
     def _ask(self, call: Callable[[Any], T]) -> T | None:
         return _if_supported(call, self.handle) if self.handle else None
 
 
 @functools.cache
-def all_gpus(runner: Runner) -> tuple[Gpu, ...]:
+def nvidia_gpus(runner: Runner) -> tuple[Gpu, ...]:
     try:
         pynvml.nvmlInit()
         return tuple(_gpu(index) for index in range(pynvml.nvmlDeviceGetCount()))
     except pynvml.NVMLError as error:
         if runner.shared_memory:
             # Before JetPack 6 a Jetson has no NVML, and its one GPU has no UUID.
-            return (Gpu(0, "integrated", "integrated GPU", shares_host_memory=True),)
+            return (NvidiaGpu(0, "integrated", "integrated GPU", shares_host_memory=True),)
         raise RunnerError(f"no NVIDIA GPU was found ({error}); {_NO_DRIVER_FIX}") from None
 
 
@@ -116,59 +104,24 @@ def _gpu(index: int) -> Gpu:
         uuid, name = pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle)
     # The count includes GPUs that are lost, or that this user may not open.
     except pynvml.NVMLError as error:
-        return Gpu(index, "", "", error=str(error))
+        return NvidiaGpu(index, "", "", error=str(error))
     try:
         pynvml.nvmlDeviceGetMemoryInfo(handle)
         shared = False
     except pynvml.NVMLError as error:
         shared = error.value == pynvml.NVML_ERROR_NOT_SUPPORTED
-    return Gpu(index, uuid, name, shared, handle)
+    return NvidiaGpu(index, uuid, name, shared, handle)
 
 
-def visible_gpus(runner: Runner) -> list[Gpu]:
-    """The GPUs that hotfire may lease."""
-    return [gpu for gpu in _allowed_gpus(runner) if not gpu.why_unusable()]
-
-
-def unusable_gpus(runner: Runner) -> list[str]:
-    """Why each of the other allowed GPUs is left out."""
-    return [why for gpu in _allowed_gpus(runner) if (why := gpu.why_unusable())]
-
-
-def _allowed_gpus(runner: Runner) -> list[Gpu]:
-    """The GPUs that `CUDA_VISIBLE_DEVICES` allows. As in CUDA, an entry that names no GPU ends the list."""
-    gpus = all_gpus(runner)
-    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if allowed is None:
-        return list(gpus)
-    chosen: dict[Gpu, None] = {}
-    for entry in map(str.strip, allowed.split(",")):
-        named = [gpu for gpu in gpus if entry == str(gpu.index) or (len(entry) > 4 and gpu.uuid.startswith(entry))]
-        if len(named) != 1:
-            break
-        chosen[named[0]] = None
-    return list(chosen)
-
-
-def describe_gpus(gpus: Iterable[Gpu]) -> str:
-    memories = {gpu: gpu.memory() for gpu in gpus}
-    return ", ".join(
-        f"{gpu.name} ({format_size(memory.total_bytes) if memory else 'unreadable'})"
-        for gpu, memory in memories.items()
-    )
-
-
-def driver_versions() -> tuple[str | None, str | None]:
+def nvidia_driver() -> tuple[str | None, str | None]:
     """The driver's version, and the newest CUDA that it supports."""
     cuda = _if_supported(pynvml.nvmlSystemGetCudaDriverVersion)
     return _if_supported(pynvml.nvmlSystemGetDriverVersion), f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None
 
 
-class XidListener:
-    """The driver's error reports for one GPU, from now on. Silent where the driver has none to give."""
-
-    def __init__(self, gpu: Gpu) -> None:
-        self.xids: list[int] = []
+class _XidListener(ErrorListener):
+    def __init__(self, gpu: NvidiaGpu) -> None:
+        super().__init__()
         self._events = _if_supported(pynvml.nvmlEventSetCreate) if gpu.handle else None
         if self._events is not None:
             _if_supported(

@@ -38,5 +38,5 @@ def probe_liveness(state: TrialState, record: Record) -> Record:
         outcome = dataclasses.replace(outcome, text="")
     probe = probe_of(outcome)
     if not probe.generated and record.started and not probe.timed_out:
-        state.engine.handle.exited.wait(_DYING_S)
+        state.engine.handle.has_ended(_DYING_S)
     return replace(record, after_load=probe)

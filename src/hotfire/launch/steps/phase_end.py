@@ -12,8 +12,9 @@ def end_phase(state: TrialState, record: Record, phase: Phase) -> Record:
     # Where the load already broke and the engine never recovered, that is when it failed.
     never_recovered = record.load and record.load.broken and record.after_load and not record.after_load.generated
     blamed = Phase.LOAD if never_recovered else phase
+    has_ended = engine.handle.has_ended()
     state.log_sizes[phase] = engine.log.settled_size()
-    if engine.handle.exited.is_set():
+    if has_ended or engine.handle.exited.is_set():
         engine.memory.mark("died")
         engine.log.wait_for_end(0.5)
         state.log_sizes[phase] = engine.log.size_bytes

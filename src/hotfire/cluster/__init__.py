@@ -1,0 +1,1 @@
+"""The Kubernetes API, as far as hotfire uses it: the pods of one namespace."""

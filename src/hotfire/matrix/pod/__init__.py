@@ -1,0 +1,1 @@
+"""The manifest of a cell's pod. Nothing here needs a cluster."""
