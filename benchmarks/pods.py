@@ -1,4 +1,4 @@
-"""hotfire's own CPU and memory while it keeps 32 pods in flight, over 200 cells.
+"""hotfire's own CPU and memory while it keeps 32 pods in flight, over 200 cells of 30 s, or as the arguments say.
 
 A real API server takes the pods, the nodes' double runs them in Docker, and the engine is the double.
 """
@@ -31,7 +31,7 @@ def matrix(project: Project) -> str:
         versions=[{"name": "old", "args": "--port 21{row}"}, {"name": "new", "args": "--port 22{row}"}],
         params={"row": [f"{row:03}" for row in range(ROWS)]},
         concurrency=4,
-        workload={"prompt_tokens": 256, "max_tokens": 128, "duration": "30s"},
+        workload={"prompt_tokens": 256, "max_tokens": 128, "duration": sys.argv[2] if sys.argv[2:] else "30s"},
     )
 
 
@@ -49,12 +49,10 @@ def watch(process: subprocess.Popen[str], nodes) -> None:
         time.sleep(1)
     wall_s = time.monotonic() - started
     busiest = max((b[1] - a[1]) / (b[0] - a[0]) for a, b in zip(history, history[10:], strict=False))
-    print(
-        f"{len(nodes.created)} pods, {nodes.most_at_once} at once, in {wall_s:.0f} s; the host was {psutil.cpu_percent():.0f}% busy"
-    )
-    print(
-        f"hotfire: {sum(cpu_s.values()) / wall_s:.0%} of a core, {busiest:.0%} in its busiest 10 s, and {most_bytes / 1e6:.0f} MB"
-    )
+    host = f"the host was {psutil.cpu_percent():.0f}% busy"
+    print(f"{len(nodes.created)} pods, {nodes.most_at_once} at once, in {wall_s:.0f} s; {host}")
+    cpu = f"{sum(cpu_s.values()) / wall_s:.0%} of a core, {busiest:.0%} in its busiest 10 s"
+    print(f"hotfire: {cpu}, and {most_bytes / 1e6:.0f} MB")
 
 
 def main() -> None:
@@ -68,7 +66,7 @@ def main() -> None:
             nodes.opens_the_pods_port = True
             command = [*project.program, "run", matrix(project), "-n", str(IN_FLIGHT)]
             watch(subprocess.Popen(command, cwd=folder, env=project.env, stdout=said, stderr=said, text=True), nodes)
-        print(*(folder / "said").read_text().splitlines()[-3:], sep="\n")
+        print(*(folder / "said").read_text().splitlines()[-1:])
     client.images.remove(IMAGE, force=True)
 
 

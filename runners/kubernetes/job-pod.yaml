@@ -11,7 +11,3 @@ data:
         hotfire.runner: "true"
     spec:
       serviceAccountName: hotfire
-      containers:
-        - name: $job
-          resources:
-            requests: {cpu: "2", memory: 1Gi}

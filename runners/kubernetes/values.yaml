@@ -19,6 +19,9 @@ template:
       - name: runner
         image: ghcr.io/actions/actions-runner:latest
         command: [/home/runner/run.sh]
+        # For the job's pod, which goes to the runner's node without asking the scheduler.
+        resources:
+          requests: {cpu: "2", memory: 1Gi}
         env:
           - name: ACTIONS_RUNNER_CONTAINER_HOOK_TEMPLATE
             value: /home/runner/job-pod/content

@@ -21,6 +21,8 @@ CLONE = "git clone https://example.com/llama.cpp"
         ("FROM python\nARG VLLM_VERSION=1\nENV V=$VLLM_VERSION\nRUN pip install vllm==$V", ["VLLM_VERSION"], ()),
         ("FROM python\nARG VLLM_VERSION=1\nLABEL v=$VLLM_VERSION\nRUN pip install vllm==1", [], ("vllm==2",)),
         (f"{OFFICIAL}RUN pip install git+https://example.com/vllm.git@main", [], ("vllm==2",)),
+        (f"{OFFICIAL}ARG LLAMA_REF=b1\nRUN {CLONE} -b $LLAMA_REF", ["LLAMA_REF"], ()),
+        ("FROM python\nRUN pip install vllm && \\\n python - <<END\nfrom a import b\nEND", [], ("vllm==2",)),
         (f"{OFFICIAL}RUN pip install /wheels/vllm-0.1+cu128-cp38-abi3.whl", [], ("vllm==2",)),
     ],
 )
@@ -136,3 +138,7 @@ def test_an_installers_placeholder_is_asked_for_and_a_file_of_keys_is_not_needed
         False,
     )
     assert "--api-key" in cell.settings.args
+
+
+def test_a_model_that_is_split_over_two_gpus_gets_two(planned):
+    assert planned("docker run --gpus all ghcr.io/ggml-org/llama.cpp:server-cuda-b1 -hf a/b -ts 3,0,0.5").gpus == 2

@@ -408,6 +408,8 @@ def serve(engine):
     server = Server((engine.options.host, engine.options.port), Handler)
     server.engine = engine
     log("INFO:     Application startup complete.")
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGUSR1, lambda *_: (server.server_close(), time.sleep(60)))
     server.serve_forever()
 
 

@@ -44,7 +44,7 @@ class Nodes:
         self.images = {}
         # Every pod as it was created, and by name the node that each got.
         self.created, self.placed = [], {}
-        self.most_at_once = 0
+        self.most_at_once, self._evicted = 0, set()
         self._running, self._tasks, self._path = {}, {}, f"/api/v1/namespaces/{namespace}"
         self.loop = asyncio.new_event_loop()
 
@@ -163,6 +163,10 @@ class Nodes:
                         else "Succeeded"
                     )
                     listed = {kind: list(each.values()) for kind, each in statuses.items()}
+                    if code and name in self._evicted:
+                        await self._set(name, **listed)
+                        await asyncio.sleep(2)
+                        listed |= {"reason": "Evicted", "message": "The node was low on resource: memory."}
                     await self._set(name, phase=phase, podIP="127.0.0.1", **listed)
                 if code != 0:
                     return
@@ -200,9 +204,11 @@ class Nodes:
         yield {"terminated": {"reason": reason, "exitCode": code, "finishedAt": f"{now:%Y-%m-%dT%H:%M:%SZ}"}}, image_id
 
     async def evict(self, name):
-        """The engine dies before the status says why."""
+        """As a kubelet does it: the engine stops serving, then dies, and the status says why only after that."""
+        self._evicted.add(name)
+        await docker("exec", f"{name}-engine", "sh", "-c", "kill -USR1 1")
+        await asyncio.sleep(2)
         await docker("kill", f"{name}-engine")
-        await self._set(name, reason="Evicted", message="The node was low on resource: memory.")
 
     async def cut_streams(self):
         self.streams.cut_all()

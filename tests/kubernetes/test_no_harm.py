@@ -35,14 +35,17 @@ def test_the_engine_writes_its_caches_and_no_secret_shows(project, new_cluster, 
         (claim / "hub" / name).write_bytes(data)
     nodes.plane.create(resource("Secret", "keys", stringData={"LICENCE": "open-sesame"}), nodes.namespace)
     script = (
-        'set -e; echo "a $LICENCE"; cd /root/.cache/hub; echo new > ref; echo new > more; [ -s weights ]; cat ref; '
+        'set -e; echo "a $LICENCE"; cd /root/.cache/hub; echo new > ref; echo new > more; [ -s weights ]; cat /ref; '
     )
     deployment = manifest(
         project,
         as_pods.pop("image"),
         {"volumes": [{"name": "cache", "persistentVolumeClaim": {"claimName": "cache"}}]},
         envFrom=[{"secretRef": {"name": "keys"}}],
-        volumeMounts=[{"name": "cache", "mountPath": "/root/.cache"}],
+        volumeMounts=[
+            {"name": "cache", "mountPath": "/root/.cache"},
+            {"name": "cache", "mountPath": "/ref", "subPath": "hub/ref"},
+        ],
     )
     as_pods["command"][:0] = ["sh", "-c", script + 'exec python3 /engine.py "$@"', "sh"]
     run = project.run(deployment=deployment, docker={"entrypoint": []}, **as_pods)

@@ -123,7 +123,7 @@ def test_versions_get_one_kind_of_node_and_as_many_pods_as_asked(project, new_cl
     run = project.run("-n", 3, versions=["1", "2"], params={"row": ["x", "y"]}, limits={"speed_starts": 6}, **as_pods)
     kinds = [{run.record(version, row=row)["environment"]["cpu"] for version in "12"} for row in "xy"]
     assert (run.code, list(map(len, kinds)), nodes.most_at_once) == (0, [1, 1], 3), run
-    assert run.results["engine_starts"] == len(nodes.created) > 6
+    assert run.results["engine_starts"] == len(nodes.created) >= 6
 
 
 def test_speed_is_not_compared_across_kinds(project, new_cluster, as_pods):

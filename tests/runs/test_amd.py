@@ -51,7 +51,7 @@ def test_a_container_gets_only_its_own_devices(cards):
 
 
 def test_a_partition_and_a_hidden_one_are_left_out(cards):
-    (cards.card(0) / "mem_info_vram_total").unlink()
+    put(cards.node(0) / "mem_banks/0/properties", f"size_in_bytes {1000 * MIB}")
     (cards.node(1) / "properties").unlink()
     assert ([gpu.minor for gpu in visible_gpus(AMD)], "partition" in unusable_gpus(AMD)[0]) == ([144], True)
 
@@ -60,7 +60,7 @@ def test_a_processors_own_gpu_counts_the_hosts_memory_too(cards):
     put(cards.node(0) / "mem_banks/0/properties", f"size_in_bytes {64_000 * MIB}")
     for name, mib in (("total", 64_000), ("used", 30_000)):
         put(cards.card(0) / f"mem_info_gtt_{name}", mib * MIB)
-    assert all_gpus(AMD)[0].memory().used_bytes == 30_020 * MIB
+    assert all_gpus(AMD)[0].memory().used_bytes == 30_000 * MIB
 
 
 def test_a_build_for_cuda_never_gets_one(cards, tmp_path):

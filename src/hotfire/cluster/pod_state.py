@@ -33,7 +33,8 @@ class ContainerState(Struct, frozen=True, rename={"image_id": "imageID"}):
     @property
     def digest(self) -> str:
         """Its image's in the registry. One that was put on the node by hand has none."""
-        return self.image_id.partition("@")[2]
+        name, _, digest = self.image_id.partition("@")
+        return "" if "/import-" in name else digest
 
 
 class Condition(_Part, frozen=True):

@@ -29,7 +29,9 @@ from hotfire.deployment.shell.words import Words
 from hotfire.deployment.tree import Tree
 
 FROM_LINE = re.compile(r"(?mi)\A([ \t]*+(#.*|ARG .*)?\n)*+[ \t]*FROM +\S")
-_HEREDOC = re.compile(r"(?mi)^((?:RUN|COPY|ADD) [^\n]*?)<<-?(['\"]?)(\w+)\2([^\n]*)\n((?:[^\n]*\n){0,500}?)\s*\3$")
+_HEREDOC = re.compile(
+    r"(?mi)^((?:RUN|COPY|ADD) (?:[^\n]*\\\n){0,50}?[^\n]*?)<<-?(['\"]?)(\w+)\2([^\n]*)\n((?:[^\n]*\n){0,500}?)\s*\3$"
+)
 _NAMES_A_RELEASE = re.compile(
     r"(?i)(?!.*(cuda|rocm|torch|python|flash|transformers))"
     r"(vllm|sglang|o?llama|lmdeploy|tgi|trtllm)\w*?_(version|tag|ref|commit|release|build)"
@@ -132,8 +134,8 @@ class _Dockerfile:
         package, release = installed_by(runs)
         package = None if engine_of_image(with_engine.base) and not replaces_the_engine(runs) else package
         named = next(filter(self._chooses_the_release, self._arguments), None)
-        brings_it = named or _HAS_NO_ENGINE.search(with_engine.base) or any(map(_GETS_AN_ENGINE.search, runs))
-        is_the_base = (engine_of_image(with_engine.base) or not brings_it) and not package
+        brings_it = _HAS_NO_ENGINE.search(with_engine.base) or any(map(_GETS_AN_ENGINE.search, runs))
+        is_the_base = (engine_of_image(with_engine.base) or not brings_it) and not (package or named)
         clones = any(map(_CLONE.search, runs)) and not any(
             re.search("git (checkout|reset|switch)", run) for run in runs
         )

@@ -43,6 +43,7 @@ class Habits(Struct, frozen=True):
     refuses_repeated_flags: bool = False
     needs_gpu: bool = False
     gpu_layers: tuple[str, ...] = ()
+    gpu_shares: tuple[str, ...] = ()
     pip: str = ""
     conda: str = ""
     official: str = ""
@@ -195,6 +196,8 @@ def gpus_of(container: Container, habits: Habits, flags: CommandLine, config: Ma
     values = [flags.get(names) or next((config[name] for name in names if name in config), "") for names in groups]
     sizes = [int(value) for value in values if value.isdecimal() and len(value) < 5]
     used = math.prod(sizes) if sizes else habits.parallel_default
+    shares = re.findall(r"[\d.]*[1-9][\d.]*", flags.get(habits.gpu_shares) or "")
+    used = len(shares) if shares and given == ALL_GPUS else used
     # A script that works a size out does so from the GPUs that it has.
     used = None if any(value and not value.isdecimal() for value in values) else used
     # Docker's request for all GPUs overrides the variable.

@@ -6,6 +6,7 @@
 #   parallel: the sizes whose product is the number of GPUs that it uses. Without any, it uses all that it gets.
 #   caches: where it keeps what it downloads. hotfire mounts its own cache.
 #   needs_gpu: its usual build runs only on a GPU. gpu_layers: what says how much of the model goes to one.
+#   gpu_shares: lists a share of the model for each GPU.
 #   pip, conda: the package that gives a version of it where there is no container.
 #   rocm_image: gives a version of it for AMD's GPUs, where there is no container.
 #   official: its makers' own images, whose entrypoint is the engine.
@@ -72,6 +73,7 @@ tgi:
   refuses_repeated_flags: true
 llama.cpp:
   gpu_layers: [-ngl, --gpu-layers, --n-gpu-layers, LLAMA_ARG_N_GPU_LAYERS]
+  gpu_shares: [-ts, --tensor-split, LLAMA_ARG_TENSOR_SPLIT]
   launcher: '\bllama-server'
   image: 'llama[._-]?cpp(-(server|docker|cuda|cpu|gpu|custom|local))*$'
   signs: '^(?!.*llama-cpp\.server).*(\bLLAMA_ARG_|--ctx-size|--n-gpu-layers|-ngl\b)'

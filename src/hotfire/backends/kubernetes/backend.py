@@ -167,7 +167,7 @@ def _look_inside(pod: Pod, request: StartRequest) -> tuple[Node, dict[str, str]]
     if len(node.gpus) < wanted:
         raise RunnerError(
             f"it needs {counted(wanted, 'GPU')}, and the memory of {len(node.gpus)} can be read in it; check its "
-            "runtimeClassName, and that NVIDIA_DRIVER_CAPABILITIES has utility, which brings nvidia-smi"
+            "runtimeClassName, and that NVIDIA_DRIVER_CAPABILITIES has utility. AMD's has to be a whole, separate card"
         )
     return node, variables_in(env.output)
 

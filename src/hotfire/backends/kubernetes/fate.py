@@ -1,5 +1,6 @@
 """Reads from a pod's status what is the cluster's doing, and so says nothing of the engine."""
 
+import math
 import re
 
 from hotfire.cluster.pod_state import Phase, PodState
@@ -7,6 +8,9 @@ from hotfire.common.text import excerpt
 
 _AGAIN = "run the cell again"
 _NEVER_PULLED = re.compile(r"(?i)not found|manifest unknown|does not exist|denied|unauthorized|no match for platform")
+_OF_A_BUSY_NODE = re.compile(r"failed to sync \w+ cache|context deadline exceeded|failed to reserve container name")
+# The kubelet tries a pull again after 10, 20 and 40 s.
+_PULLING_AGAIN_S = 90
 _CANNOT_START = {
     "InvalidImageName": "correct the name of its image",
     "ErrImageNeverPull": "push the image to a registry, and remove imagePullPolicy: Never",
@@ -38,17 +42,18 @@ def why_lost(pod: PodState | None, engine: str) -> str | None:
     return None
 
 
-def why_stuck(pod: PodState) -> tuple[str, bool] | None:
-    """Why a container does not start, with the fix, and whether that is final."""
+def why_stuck(pod: PodState) -> tuple[str, float] | None:
+    """Why a container does not start, with the fix, and for how many seconds that may yet pass."""
     for container in pod.containers:
         waiting = container.state.waiting or Phase()
         if fix := _CANNOT_START.get(waiting.reason):
-            is_final = (
-                "Pull" not in waiting.reason or "Never" in waiting.reason or _NEVER_PULLED.search(waiting.message)
+            why = f"the engine's pod cannot start ({_in_words(waiting.reason, waiting.message)}); {fix}"
+            if _OF_A_BUSY_NODE.search(waiting.message):
+                return why, math.inf
+            may_pass = waiting.reason in ("ErrImagePull", "ImagePullBackOff") and not _NEVER_PULLED.search(
+                waiting.message
             )
-            return f"the engine's pod cannot start ({_in_words(waiting.reason, waiting.message)}); {fix}", bool(
-                is_final
-            )
+            return why, _PULLING_AGAIN_S if may_pass else 0
     return None
 
 

@@ -22,15 +22,15 @@ class PodLog:
         self._last_line_at: float | None = None
         # The container has ended, so the next stream that ends has had all.
         self.is_complete = False
-        # Why its last stream failed, and since when every one has.
-        self.failing: tuple[ClusterError, float] | None = None
+        self.failing_since: float | None = None
         self.has_begun = asyncio.Event()
         log.follow(iter(self._pieces.get, None))
 
     async def run(self) -> None:
         try:
             while not await self._read():
-                await asyncio.sleep(0.3)
+                # The client keeps the connection of a refused stream, so those must be few.
+                await asyncio.sleep(2 if self.failing_since else 0.3)
         finally:
             self._pieces.put(None)
 
@@ -39,10 +39,10 @@ class PodLog:
         is_last, is_new, known, began_at = self.is_complete, False, self._last_stamp, time.monotonic()
         since_s = self._last_line_at and math.ceil(time.monotonic() - self._last_line_at) + _OVERLAP_S
         lines = self._pod.cluster.log(self._pod.name, self._pod.engine, follow=True, timestamps=True, since=since_s)
-        failed, self.failing = self.failing, None
+        failed_at, self.failing_since = self.failing_since, None
         try:
             async for line in lines:
-                failed = None
+                failed_at = None
                 # What follows a carriage return comes as a line with no time.
                 if stamped := _STAMPED.fullmatch(line):
                     stamp, line = f"{stamped[1]}.{stamped[2]:0<9}", stamped[3]
@@ -52,8 +52,8 @@ class PodLog:
                     self._last_line_at = time.monotonic()
                     self._pieces.put(line.encode())
                     self.has_begun.set()
-        except ClusterError as error:
+        except ClusterError:
             was_open = time.monotonic() - began_at > 2 * _OVERLAP_S
-            self.failing = error, failed[1] if failed and not was_open else time.monotonic()
+            self.failing_since = failed_at if failed_at and not was_open else time.monotonic()
             return False
         return is_last

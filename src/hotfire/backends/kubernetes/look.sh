@@ -10,8 +10,18 @@ for found in /usr/local/lib/python3*/*-packages/*.dist-info /opt/*/lib/python3*/
   echo "package ${found##*/}"
 done
 for node in /dev/dri/renderD*; do
-  card=/sys/class/drm/${node##*/}/device product= device=
+  card=/sys/class/drm/${node##*/}/device product= device= parts=SPX offered=0
   read -r total < "$card/mem_info_vram_total" && read -r used < "$card/mem_info_vram_used" || continue
+  # The first partition of a GPU shows the memory of them all.
+  read -r parts < "$card/current_compute_partition"; [ "${parts:-SPX}" = SPX ] || continue
+  for properties in /sys/class/kfd/kfd/topology/nodes/*/properties; do
+    while read -r name value; do
+      [ "$name $value" = "drm_render_minor ${node##*D}" ] || continue
+      while read -r name value; do [ "$name" = size_in_bytes ] && offered=$value; done < "${properties%/*}/mem_banks/0/properties"
+    done < "$properties"
+  done
+  # A processor's own GPU computes in the host's memory, which these files leave out.
+  [ "$offered" -gt $((total + total / 10)) ] && continue
   read -r product < "$card/product_name" || read -r device < "$card/device"
   echo "amd ${node##*/} $total $used ${product:-AMD GPU $device}"
 done

@@ -12,7 +12,11 @@ from packaging.utils import canonicalize_name
 
 from hotfire.common.units import KIB, MIB
 
-LOOK = ["sh", "-c", Path(__file__).with_name("look.sh").read_text()]
+# GKE mounts the driver there, and leaves it to each image to find it.
+FIND_THE_DRIVER = (
+    'export PATH="$PATH:/usr/local/nvidia/bin" LD_LIBRARY_PATH="$LD_LIBRARY_PATH:/usr/local/nvidia/lib64"\n'
+)
+LOOK = ["sh", "-c", FIND_THE_DRIVER + Path(__file__).with_name("look.sh").read_text()]
 
 
 class SeenGpu(NamedTuple):
@@ -59,7 +63,7 @@ def read_node(output: bytes) -> Node:
     )
     if node.gpus:
         node.driver, node.cuda = (
-            "".join(re.findall(f"<{key}_version>([^<]*)", report)[:1]) for key in ("driver", "cuda")
+            "".join(re.findall(f"<{key}_version>([0-9.]*)", report)[:1]) for key in ("driver", "cuda")
         )
         return node
     for found in filter(

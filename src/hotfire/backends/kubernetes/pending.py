@@ -20,8 +20,6 @@ from hotfire.common.vocabulary import OWNER_LABEL
 from hotfire.host.board import Board
 from hotfire.matrix.pod.handover import HANDOVER
 
-# The kubelet tries a pull again after 10, 20 and 40 s.
-_STUCK_S = 90
 _LONGEST_PAUSE_S = 2
 
 
@@ -123,9 +121,9 @@ class Pending:
             hand_over(self._pod, self._request)
             self._has_handed_over = True
 
-        stuck, is_final = why_stuck(state) or (None, False)
+        stuck, patience_s = why_stuck(state) or (None, 0)
         self._stuck_at = (self._stuck_at or now) if stuck else None
-        if stuck and (is_final or now - (self._stuck_at or now) > _STUCK_S):
+        if stuck and now - (self._stuck_at or now) >= patience_s:
             raise RunnerError(stuck)
         busy = next((f"its init container {each.name}" for each in state.containers if each.state.running), None)
         self._request.say(Activity.PULL if busy is None else Activity.LEASE, busy or f"on {state.spec.node_name}")

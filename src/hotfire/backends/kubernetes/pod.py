@@ -75,7 +75,14 @@ class Pod:
         return [{"apiVersion": "v1", "kind": "Pod", "name": own.metadata.name, "uid": own.metadata.uid}] if own else []
 
     async def state(self) -> PodState | None:
-        return await patiently(lambda: self.cluster.get(self.name))
+        """A node says why it stopped a pod only when it calls the pod ended, which is after its containers."""
+        deadline = time.monotonic() + _GOING_S
+        while True:
+            state = await patiently(lambda: self.cluster.get(self.name))
+            is_ending = state and state.container(self.engine).state.terminated and not state.has_ended
+            if not is_ending or time.monotonic() > deadline:
+                return state
+            await asyncio.sleep(0.3)
 
     async def delete(self) -> None:
         """It waits until the pod is gone, since the next one may need its GPU or its quota."""

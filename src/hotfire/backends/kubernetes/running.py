@@ -25,6 +25,8 @@ from hotfire.matrix.cell import Cell
 _POLL_S = 3
 # With no sample for this long, the container may have ended.
 _QUIET_S = 0.6
+# A pod that its node is stopping looks healthy until its containers are gone.
+_BEING_STOPPED_S = 6
 _LOOK_AT_THE_NETWORK_S = 15
 _SOCKETS = ["cat", "/proc/net/tcp", "/proc/net/tcp6"]
 
@@ -74,7 +76,7 @@ class RunningPod(Handle):
         return super().connect(target, cell, model)
 
     def has_ended(self, patience_s: float = 0) -> bool:
-        if not self.exited.wait(patience_s):
+        if not self.exited.wait(patience_s and max(patience_s, _BEING_STOPPED_S)):
             finish(self._settle())
         return self.exited.is_set()
 
@@ -91,8 +93,10 @@ class RunningPod(Handle):
                 looked_at = time.monotonic()
             if silent_s > PATIENCE_S:
                 self._lose("hotfire lost sight of the engine's pod: its node or the API server does not answer")
-            elif self._log.failing and now - self._log.failing[1] > PATIENCE_S:
-                self._lose(str(self._log.failing[0]))
+            elif self._log.failing_since and now - self._log.failing_since > PATIENCE_S:
+                self._lose(
+                    "the API server does not give the log of the engine's pod; check the cluster with hotfire doctor"
+                )
             elif not (self._has_answered or self._forward) and now - reached_at > _LOOK_AT_THE_NETWORK_S:
                 await self._look_at_the_network()
                 reached_at = time.monotonic()

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hotfire.backends.kubernetes.node import Node, SeenGpu, nvidia_gpus_in
+from hotfire.backends.kubernetes.node import FIND_THE_DRIVER, Node, SeenGpu, nvidia_gpus_in
 from hotfire.backends.kubernetes.pod import Pod
 from hotfire.cluster.client import ClusterError
 from hotfire.cluster.loop import finish
@@ -18,12 +18,10 @@ from hotfire.host.gpus.nvml import throttles_in
 from hotfire.host.meter import HostMeter
 
 _SAMPLE = ["sh", "-c", Path(__file__).with_name("sample.sh").read_text(), "sh"]
-_WHOLE_GPUS = [
-    *("nvidia-smi", "--query-gpu=uuid,memory.used,clocks_throttle_reasons.active"),
-    *("--format=csv,noheader,nounits", "-lms", "100"),
-]
+_QUERY = "--query-gpu=uuid,memory.used,clocks_throttle_reasons.active --format=csv,noheader,nounits"
+_WHOLE_GPUS = ["sh", "-c", f"{FIND_THE_DRIVER}exec nvidia-smi {_QUERY} -lms 100"]
 # Only the full report has a slice's memory, and it is slow to make.
-_SLICES = ["sh", "-c", "while nvidia-smi -q -x; do sleep 0.3; done"]
+_SLICES = ["sh", "-c", f"{FIND_THE_DRIVER}while nvidia-smi -q -x; do sleep 0.3; done"]
 _SILENT_GPU_S = 20
 _LONGEST_RECORD_BYTES = 4 * MIB
 

@@ -208,7 +208,7 @@ class Sender:
             probe = probe_of(outcome)
             if probe.generated or probe.timed_out:
                 break
-            if outcome.fault is not Fault.EMPTY and self._state.engine.handle.exited.wait(_DYING_S):
+            if outcome.fault is not Fault.EMPTY and self._state.engine.handle.has_ended(_DYING_S):
                 break
         return probe
 

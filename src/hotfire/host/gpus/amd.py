@@ -35,8 +35,8 @@ class AmdGpu(Gpu):
     # KFD's number for it, and that of its render node.
     gpu_id: int
     minor: int
-    # It is a part of the processor, and also computes in the host's memory, which the driver calls GTT.
-    uses_gtt: bool
+    # What ROCm may allocate on it.
+    offered_bytes: int
 
     @property
     def devices(self) -> list[Path]:
@@ -44,12 +44,15 @@ class AmdGpu(Gpu):
         return [_root() / "dev/kfd", _root() / f"dev/dri/renderD{self.minor}"]
 
     def memory(self) -> GpuMemory | None:
-        folder, pools = _folder_of(self.minor), ("vram", "gtt") if self.uses_gtt else ("vram",)
-        total, used = ([_number(folder / f"mem_info_{pool}_{key}") for pool in pools] for key in ("total", "used"))
-        if None in total or None in used:
+        folder = _folder_of(self.minor)
+        total, used = (_number(folder / f"mem_info_vram_{key}") for key in ("total", "used"))
+        # A partition has no such files, but for the first, whose files are the whole card's.
+        if total is None or used is None or 0 < self.offered_bytes < 0.9 * total:
             return None
-        total_bytes = sum(filter(None, total))
-        return GpuMemory(total_bytes, total_bytes - sum(filter(None, used)))
+        # A processor's own GPU computes in the host's memory, which the driver calls GTT.
+        if self.offered_bytes > 1.1 * total:
+            total, used = self.offered_bytes, _number(folder / "mem_info_gtt_used")
+        return None if used is None else GpuMemory(total, total - used)
 
     def holders(self) -> dict[int, int | None]:
         """Only programs that use ROCm are listed, and each of them for every GPU."""
@@ -64,8 +67,8 @@ class AmdGpu(Gpu):
     def why_unusable(self) -> str | None:
         if self.memory() is None:
             return f"GPU {self.index} does not give its memory, as a partition of one does not (see amd-smi and dmesg)"
-        if missing := next((device for device in self.devices if not device.exists()), None):
-            return f"GPU {self.index} has no {missing} here (a container needs --device for it)"
+        if not self.devices[0].exists():
+            return f"GPU {self.index} has no /dev/kfd here (a container needs --device for it)"
         return None
 
 
@@ -74,11 +77,12 @@ def _folder_of(minor: int) -> Path:
 
 
 def amd_gpus() -> tuple[AmdGpu, ...]:
-    """In ROCm's order. A processor is a node too, and a GPU that a cgroup hides cannot be read."""
+    """In ROCm's order. A processor is a node too, and ROCm skips a GPU that a cgroup hides or that has no device."""
     gpus: list[AmdGpu] = []
     for node in sorted((_root() / _KFD / "topology/nodes").glob("[0-9]*"), key=lambda node: int(node.name)):
         properties, gpu_id = _properties(node), _number(node / "gpu_id")
-        if gpu_id and properties.get("simd_count") and "drm_render_minor" in properties:
+        has_a_device = (_root() / f"dev/dri/renderD{properties.get('drm_render_minor')}").exists()
+        if gpu_id and properties.get("simd_count") and has_a_device:
             gpus.append(_gpu(len(gpus), node, gpu_id, properties))
     return tuple(gpus)
 
@@ -91,8 +95,7 @@ def _gpu(index: int, node: Path, gpu_id: int, properties: dict[str, int]) -> Amd
     uuid = f"GPU-{serial:016x}" if serial else "GPU-at-{:04x}-{:04x}".format(*address)
     name = _text(folder / "product_name") or f"AMD GPU {properties.get('device_id', 0):#06x}"
     offered_bytes = _properties(node / "mem_banks/0").get("size_in_bytes", 0)
-    uses_gtt = offered_bytes > 1.1 * (_number(folder / "mem_info_vram_total") or 0)
-    return AmdGpu(index, uuid, name, gpu_id=gpu_id, minor=minor, uses_gtt=uses_gtt)
+    return AmdGpu(index, uuid, name, gpu_id=gpu_id, minor=minor, offered_bytes=offered_bytes)
 
 
 def amd_driver() -> str:

@@ -54,11 +54,11 @@ class Lease:
             left = ",".join(map(str, range(len(self.gpus))))
             own = ",".join(str(gpu.index) for gpu in self.gpus)
             hips = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
-            return {"ROCR_VISIBLE_DEVICES": own, **dict.fromkeys(hips, left)}
+            # Some releases of Ray refuse ROCr's variable, so it is set only where it hides something.
+            hides = len(self.gpus) < len(amd_gpus()) or own != left
+            return dict.fromkeys(hips, left) | ({"ROCR_VISIBLE_DEVICES": own} if hides else {})
         own = ",".join(map(str, self._cuda_indexes()))
-        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": own} | (
-            {"ROCR_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""} if amd_gpus() else {}
-        )
+        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": own}
 
     def _cuda_indexes(self) -> list[int]:
         order = [] if self.indexes_agree else cuda_order()

@@ -14,9 +14,10 @@ Json = dict[str, Any]
 _PRIVATE = {"emptyDir", "ephemeral", "configMap", "secret", "downwardAPI", "projected", "image"}
 _CAN_BE_READ_ONLY = ("persistentVolumeClaim", "nfs", "csi")
 _PLACE_OF_CACHES = re.compile(r"/root|/home(/[^/]+)?|.*cache.*")
-# For each pair of folders: a link to each file of the first, or a copy if it is small and so may be rewritten.
+# For each pair of paths: a link to each file of the first, or a copy if it is small and so may be rewritten.
 _MIRROR = """command -v find && command -v cp || exit
 while [ "$1" ]; do
+  if [ -f "$1" ]; then mkdir -p "${2%/*}" && cp --remove-destination "$1" "$2" || exit; shift 2; continue; fi
   mkdir -p "$2" && cd "$2" || exit
   cp -Rs "$1"/. .
   cd "$1" && find . -type f -size -1024k -exec sh -c 'cp --parents --remove-destination "$@" "$0"' "$2" {} +
