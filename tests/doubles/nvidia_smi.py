@@ -21,6 +21,8 @@ if "-x" in sys.argv:
     own, hidden = memory(f"{TOTAL} MiB", f"{used_mib()} MiB"), memory(*["Insufficient Permissions"] * 2)
     sliced = f"<mig_device><gpu_instance_id>3</gpu_instance_id>{own}</mig_device>"
     gpu = f"<mig_devices>{sliced}</mig_devices>{hidden}" if "IS_A_SLICE" in os.environ else own
+    listed = sum(int(file.read_text() or 0) for file in (FOLDER / "0").glob("1")) >> 20
+    gpu += f"<processes><process_info><used_memory>{listed} MiB</used_memory></process_info></processes>"
     print('<?xml version="1.0" ?>\n<!DOCTYPE nvidia_smi_log SYSTEM "nvsmi_device_v12.dtd">\n<nvidia_smi_log>')
     print("<driver_version>580.1</driver_version><cuda_version>13.0</cuda_version>")
     print(f"<gpu><product_name>{NAME}</product_name><uuid>GPU-0</uuid>{gpu}</gpu>\n</nvidia_smi_log>")

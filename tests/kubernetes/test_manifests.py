@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from hotfire.common.errors import UserError
 from hotfire.matrix.pod.handover import files_for
+from hotfire.matrix.pod.manifest import planned_pod
 from hotfire.matrix.pod.placement import steer
 from hotfire.report.plan import plan_as_json
 from tests.matrix.planning import cells_of, problems_of
@@ -196,3 +198,59 @@ def test_against_sees_a_change_of_the_pod_alone(changed):
 def test_what_no_cluster_can_do_is_refused(tmp_path, keys, words):
     (tmp_path / "Dockerfile").write_text('FROM vllm/vllm-openai:v1\nCMD ["a/b"]')
     assert words in problems_of(tmp_path, f"kubernetes: true\n{keys}")
+
+
+def config_map(**data):
+    return "\n---\n" + json.dumps({"kind": "ConfigMap", "metadata": {"name": "c"}, "data": data})
+
+
+def test_no_variable_gives_it_productions_gpus(planned):
+    init = {"name": "i", "image": "i", "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}
+    server = small({"initContainers": [init]}, envFrom=[{"configMapRef": {"name": "c"}}])
+    pod = json.dumps(pod_of(planned(server + config_map(NVIDIA_VISIBLE_DEVICES="all", KEPT="1"), AS_PODS)))
+    assert ["NVIDIA_VISIBLE" in pod, "envFrom" in pod, "KEPT" in pod] == [False, False, True]
+
+
+def test_against_refuses_a_change_that_no_pod_could_bring(changed):
+    server = small({"initContainers": [{"name": "i", "image": "i", "envFrom": [{"configMapRef": {"name": "c"}}]}]})
+    then = {"matrix": "deployment: server\nkubernetes: true", "server": server + config_map(REPO="a")}
+    with pytest.raises(UserError, match="ConfigMap/c has changed, and both pods would get the cluster's"):
+        changed(then, {"server": server + config_map(REPO="b")})
+
+
+def test_a_changed_secret_still_fills_its_flag(changed):
+    then = PRODUCTION.replace("$(KEY)", "$(LICENCE)")
+    cells = changed(
+        {"matrix": "deployment: server\nkubernetes: true", "server": then}, {"server": then.replace("also-", "new-")}
+    )
+    assert (
+        "$(LICENCE)" in planned_pod(cells[1])["spec"]["containers"][0]["args"],
+        b"sesame" in plan_as_json(cells),
+    ) == (True, False)
+
+
+def test_a_file_of_the_node_is_mounted_as_it_is_and_a_volumes_password_is_masked(planned):
+    volumes = [
+        {"name": "t", "hostPath": {"path": "/etc/localtime"}},
+        {"name": "s", "csi": {"driver": "d", "volumeAttributes": {"accountKey": "sesame"}}},
+    ]
+    mounts = [{"name": "t", "mountPath": "/etc/localtime"}, {"name": "s", "mountPath": "/s", "readOnly": True}]
+    pod = pod_of(planned(small({"volumes": volumes}, volumeMounts=mounts), AS_PODS))
+    assert (pod["spec"]["containers"][0]["volumeMounts"][0], "sesame" in str(pod)) == (
+        mounts[0] | {"readOnly": True},
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("server", "words"),
+    [
+        (small(volumeMounts=[None]), r"volumeMounts\[0]"),
+        (small({"volumes": [{"name": "a", "persistentVolumeClaim": "a"}]}), "persistentVolumeClaim"),
+        (small(resources="big"), "resources"),
+        (small(resources={"limits": {"nvidia.com/gpu.shared": 1}}), "other pods share"),
+    ],
+)
+def test_a_pod_that_is_wrong_or_unsafe_is_refused(planned, server, words):
+    with pytest.raises(UserError, match=words):
+        planned(server, AS_PODS)

@@ -52,6 +52,8 @@ def test_a_slice_is_measured_and_a_shared_gpu_is_not(project, new_cluster, as_po
     nodes.nodes[0].held_by_others_mib = 3000
     sleeps = {"command": ["sleep", "60"], "docker": {"entrypoint": []}}
     assert_unknown(project.run(deployment="pod.yaml", **as_pods | sleeps), "another pod holds 2.9")
+    whole = {"image": nodes.created[0]["spec"]["containers"][0]["image"], "gpus": 1, "args": "--gpu-mib 1500"}
+    assert_unknown(project.run(**as_pods | whole), "another pod holds 2.9")
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,8 @@ def paired(now: Sequence[Cell], then: Sequence[Cell], ref: str, *, only_new: boo
 def _bringing_what_differs(row: Sequence[Cell]) -> list[Cell]:
     """A cluster has one state of a ConfigMap or a Secret, so one that has changed cannot be referred to."""
     held = [set(cell.pod_template.held.items()) for cell in row if cell.pod_template]
-    changed = tuple(sorted({source for one in held for other in held for source, _ in one - other}))
+    sources = {source for one in held for other in held for source, _ in one - other}
+    changed = tuple(sorted(sources.union(*(cell.pod_template.by_value for cell in row if cell.pod_template))))
     return [
         replace(cell, pod_template=cell.pod_template and replace(cell.pod_template, by_value=changed)) for cell in row
     ]

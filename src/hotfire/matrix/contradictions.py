@@ -58,6 +58,10 @@ def _of_a_pod(cell: Cell) -> Found:
         yield "kubernetes", f"a cluster runs only what it can pull, so hotfire cannot install or build for it; {push}"
     if settings.simulate_card_size:
         yield "simulate_card_size", "simulate_card_size cannot hold memory in a cluster; ask for a MIG slice in the pod"
+    asked = (cell.pod_template.container.get("resources") or {}) if cell.pod_template else {}
+    if shared := next((name for name in asked.get("limits", ()) if name.endswith(".shared")), None):
+        problem = f"{shared} is a GPU whose memory other pods share, so a test could bring them down"
+        yield "kubernetes", f"{problem}; test with a copy of the manifest that asks for a whole GPU or a MIG slice"
     if not re.fullmatch(r"\d+(:\d+)?", settings.docker.user or "0"):
         yield "docker", "a pod takes its user by number; write docker.user like 1000:1000"
     for mount in mounts_of(cell):

@@ -62,6 +62,11 @@ def _why_both_get_todays(now: Matrix, pairs: Pairs, tree: TreeAt) -> str | None:
         image = baseline.settings.image
         if baseline.deployed and image and image != cell.settings.image and is_floating(image):
             return f"{image} is a floating tag, so git does not show what production runs; {HOW_TO_PIN}"
+    for own, old in ((cell.pod_template, baseline.pod_template) for cell, baseline in pairs):
+        for source in own.only_by_reference if own and old else ():
+            if own and old and old.held.get(source) not in (None, own.held.get(source)):
+                fix = "give the changed one a new name, and apply it first"
+                return f"{source} has changed, and both pods would get the cluster's; {fix}"
     in_image = now.deployment.server.container.outside_in_image if now.deployment else {}
     if _have_one_image(pairs) and (origin := next(_not_in_git(in_image, tree), None)):
         return (

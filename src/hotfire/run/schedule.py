@@ -180,6 +180,8 @@ class Scheduler:
         self._workers.remove(worker)
         worker.stop()
         worker.wait()
+        # The other threads of its process are gone too. A busy one is buried in its turn.
+        self._workers = [other for other in self._workers if other.launch or other.is_alive]
         self._run.records.refresh()
         trials = worker.launch.trials
         running = next((trial for trial in trials if self._run.records.of(trial) is None), trials[-1])

@@ -31,6 +31,10 @@ class Worker:
         # A process gets it from its first worker, with the first launch, so that processes start up side by side.
         self._unsent_run = run
 
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
     def give(self, launch: LoadLaunch) -> None:
         self.launch = launch
         # If the worker has died, `receive` says so.

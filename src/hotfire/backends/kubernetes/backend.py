@@ -75,7 +75,7 @@ def cluster_of(cell: Cell) -> Cluster:
 class KubernetesBackend(Backend):
     def prepare(self, cell: Cell, board: Board, say: Say) -> Prepared:
         def has_its_rights() -> bool:
-            require_rights(cluster_of(cell))
+            require_rights(cluster_of(cell), is_patient=True)
             return True
 
         board.once(_Rights(cell.settings.kubernetes.context, namespace_of(cell)), has_its_rights)
@@ -205,9 +205,10 @@ def _watch_gpus(node: Node, sampler: Sampler, request: StartRequest) -> list[Gpu
     watches = []
     for index, seen in enumerate(node.gpus[: request.cell.gpus]):
         others_bytes = 0 if node.engine_has_begun else seen.used_bytes
-        if others_bytes > request.runner.busy_threshold * seen.total_bytes:
+        unlisted_bytes = others_bytes if seen.listed_bytes is None else seen.used_bytes - seen.listed_bytes
+        if unlisted_bytes > request.runner.busy_threshold * seen.total_bytes:
             raise RunnerError(
-                f"another pod holds {format_size(others_bytes)} of the pod's GPU, as with time slicing, so the "
+                f"another pod holds {format_size(unlisted_bytes)} of the pod's GPU, as with time slicing, so the "
                 "engine's share cannot be measured; ask for a whole GPU or a MIG slice"
             )
         gpu = PodGpu(index, seen.id, seen.name, seen=seen, sampler=sampler)

@@ -54,6 +54,11 @@ def hand_over(pod: Pod, request: StartRequest) -> None:
                 f"the cluster gives the engine {name}, with which it would join production; "
                 f'add env: {{{name}: ""}} to the matrix, or the address of a test service'
             )
+    if "NVIDIA_VISIBLE_DEVICES" in (secrets | settings).keys() - spelled:
+        raise RunnerError(
+            "the cluster gives the engine NVIDIA_VISIBLE_DEVICES, with which it could take production's GPUs; "
+            "put the ConfigMap that has it beside the manifest, so that hotfire can leave it out"
+        )
     if files := files_for(request.cell):
         with tempfile.TemporaryFile() as archive:
             _pack(files, archive)

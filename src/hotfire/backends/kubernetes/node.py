@@ -27,6 +27,8 @@ class SeenGpu(NamedTuple):
     used_bytes: int
     reserved_bytes: int = 0
     is_a_slice: bool = False
+    # What the processes that the container sees hold, if the driver lists any.
+    listed_bytes: int | None = None
 
 
 @dataclass
@@ -84,7 +86,8 @@ def nvidia_gpus_in(report: str) -> Iterator[SeenGpu]:
                     _mib(part.findtext(f"fb_memory_usage/{key}")) for key in ("total", "used", "reserved")
                 )
                 if total and used is not None and part is gpu:
-                    yield SeenGpu(uuid, name, total, used, reserved or 0)
+                    listed = [_mib(each.text) or 0 for each in gpu.iterfind("processes/process_info/used_memory")]
+                    yield SeenGpu(uuid, name, total, used, reserved or 0, listed_bytes=sum(listed) or None)
                 elif total and used is not None:
                     yield SeenGpu(
                         f"{uuid}/{part.findtext('gpu_instance_id')}", f"{name} MIG", total, used, reserved or 0, True

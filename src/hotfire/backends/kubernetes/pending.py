@@ -1,13 +1,16 @@
 """Waits until a pod's engine has started. Kubernetes would let a pod wait for ever."""
 
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from hotfire.backends.interface import StartRequest
 from hotfire.backends.kubernetes.fate import why_lost, why_stuck
 from hotfire.backends.kubernetes.handover import hand_over
-from hotfire.backends.kubernetes.pod import Pod
+from hotfire.backends.kubernetes.pod import Pod, patiently
 from hotfire.cluster.client import ClusterError
 from hotfire.cluster.loop import finish
 from hotfire.cluster.pod_state import PodState
@@ -44,7 +47,7 @@ class Pending:
 
     def start(self) -> PodState:
         """Creates the pod, and gives its state once its engine runs or has ended."""
-        while lacking := self._holder_of_its_claim() or self._create():
+        while lacking := self._create_unless_claimed():
             self._await_room(lacking)
             self._pause()
         while True:
@@ -81,22 +84,25 @@ class Pending:
             raise
         return None
 
-    def _holder_of_its_claim(self) -> str | None:
+    def _create_unless_claimed(self) -> str | None:
         """All pods that name one ResourceClaim share its GPU."""
         claims = {each.get("resourceClaimName") for each in self._pod.manifest["spec"].get("resourceClaims", ())} - {
             None
         }
-        for other in finish(self._pod.cluster.pods({})) if claims else ():
-            if not other.has_ended and any(
-                each.get("resourceClaimName") in claims for each in other.spec.resource_claims
-            ):
-                fix = (
-                    ""
-                    if OWNER_LABEL in other.metadata.labels
-                    else "; a resourceClaimTemplateName gives each pod its own"
-                )
-                return f"the pod {other.metadata.name} uses its ResourceClaim{fix}"
-        return None
+        if not claims:
+            return self._create()
+        with FileLock(self._request.board.path / "claims.lock"):
+            for other in finish(patiently(lambda: self._pod.cluster.pods({}))):
+                if not other.has_ended and any(
+                    each.get("resourceClaimName") in claims for each in other.spec.resource_claims
+                ):
+                    fix = (
+                        ""
+                        if OWNER_LABEL in other.metadata.labels
+                        else "; a resourceClaimTemplateName gives each pod its own"
+                    )
+                    return f"the pod {other.metadata.name} uses its ResourceClaim{fix}"
+            return self._create()
 
     def _await_room(self, why: str) -> None:
         """The run's own pods end by their own timeouts, so waiting behind them uses up no patience."""
@@ -115,7 +121,7 @@ class Pending:
         sign_of_life(self._request.board).touch()
         for init in state.status.init_container_statuses:
             if init.state.terminated and init.state.terminated.exit_code and state.has_ended:
-                said = self._last_words(init.name) or init.state.terminated.message
+                said = self._last_words(init.name) or f"exit code {init.state.terminated.exit_code}"
                 raise RunnerError(f"the init container {init.name} failed ({said}); {_fix_for(init.name)}")
         if state.container(HANDOVER).state.running and not self._has_handed_over:
             hand_over(self._pod, self._request)
@@ -136,6 +142,13 @@ class Pending:
             )
 
     def _last_words(self, container: str) -> str:
+        """Nothing, if it has a Secret: hotfire knows none of their values yet."""
+        (own,) = [
+            each for each in self._pod.manifest["spec"].get("initContainers", ()) if each["name"] == container
+        ] or [{}]
+        if re.search(r"secret(Key)?Ref", str(own)):
+            return ""
+
         async def read() -> list[str]:
             return [line async for line in self._pod.cluster.log(self._pod.name, container, tail_lines=3)]
 

@@ -49,7 +49,11 @@ class Pod:
 
     async def create(self) -> None:
         metadata = {key: value for key, value in self.manifest["metadata"].items() if key != "generateName"}
-        metadata |= {"name": self.name, "labels": {OWNER_LABEL: self.owner}, "ownerReferences": await self._owners()}
+        metadata |= {
+            "name": self.name,
+            "labels": metadata["labels"] | {OWNER_LABEL: self.owner},
+            "ownerReferences": await self._owners(),
+        }
         own = self.manifest | {"metadata": metadata}
         try:
             await self._create(own | {"spec": own["spec"] | {"priorityClassName": PRIORITY_CLASS}})

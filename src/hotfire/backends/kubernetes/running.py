@@ -108,7 +108,9 @@ class RunningPod(Handle):
             await self._look()
             if not is_alive:
                 continue
-            if self._forward_fault:
+            if self._sampler.was_blind:
+                self._lose("the API server cut off the measuring of memory for over 5 s; run the cell again")
+            elif self._forward_fault:
                 self._lose(f"the forwarded port failed ({self._forward_fault}); run hotfire inside the cluster")
             elif not self._forward:
                 await self._look_at_the_network()

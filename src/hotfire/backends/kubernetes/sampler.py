@@ -22,7 +22,9 @@ _QUERY = "--query-gpu=uuid,memory.used,clocks_throttle_reasons.active --format=c
 _WHOLE_GPUS = ["sh", "-c", f"{FIND_THE_DRIVER}exec nvidia-smi {_QUERY} -lms 100"]
 # Only the full report has a slice's memory, and it is slow to make.
 _SLICES = ["sh", "-c", f"{FIND_THE_DRIVER}while nvidia-smi -q -x; do sleep 0.3; done"]
-_SILENT_GPU_S = 20
+# A peak may hide in a longer gap.
+_LONGEST_GAP_S = 5
+_SLOWEST_GPU_S = 20
 _LONGEST_RECORD_BYTES = 4 * MIB
 
 
@@ -44,7 +46,9 @@ class Sampler(HostMeter):
         self._available_bytes: int | None = None
         self.readings = {gpu.id: _GpuReading(gpu.used_bytes) for gpu in gpus}
         self.sampled_at = time.monotonic()
-        self.has_ended = False
+        self.has_ended = self._was_cut = False
+        # A stream was cut, and for too long.
+        self.was_blind = False
 
     async def run(self) -> None:
         streams = [self._follow([*_SAMPLE, *self._amd], b"\n", self._take_sample)]
@@ -68,6 +72,7 @@ class Sampler(HostMeter):
             # A proxy before the API server may cut a long stream.
             with suppress(ClusterError):
                 await self._pod.cluster.follow(self._pod.name, self._pod.engine, words, on_output)
+            self._was_cut = True
             await asyncio.sleep(0.5)
 
     def _take_sample(self, line: str) -> None:
@@ -78,7 +83,9 @@ class Sampler(HostMeter):
         self.readings |= {
             id: _GpuReading(used if used >= 0 else None) for id, used in zip(self._amd, gpus, strict=False)
         }
+        oldest = min([self.sampled_at, *(each.at for each in self.readings.values())])
         self.sampled_at = time.monotonic()
+        self.was_blind |= self._was_cut and self.sampled_at - oldest > _LONGEST_GAP_S
         self._samples += 1
 
     def _take_gpu(self, line: str) -> None:
@@ -96,7 +103,15 @@ class Sampler(HostMeter):
         return self._samples >= wanted
 
     def catch_up(self) -> None:
-        finish(self.sample_again(2))
+        finish(self._catch_up())
+
+    async def _catch_up(self) -> None:
+        now = time.monotonic()
+        is_alive = await self.sample_again(2)
+        while is_alive and not self.has_ended and any(each.at < now for each in self.readings.values()):
+            if time.monotonic() - now > _SLOWEST_GPU_S:
+                return
+            await asyncio.sleep(0.02)
 
     def used_bytes(self) -> int | None:
         return None if self.has_ended else self._used_bytes or None
@@ -121,7 +136,7 @@ class PodGpu(Gpu):
 
     def memory(self) -> GpuMemory | None:
         reading = self.sampler.readings[self.seen.id]
-        if reading.used_bytes is None or self.sampler.sampled_at - reading.at > _SILENT_GPU_S:
+        if reading.used_bytes is None or self.sampler.sampled_at - reading.at > _SLOWEST_GPU_S:
             return None
         return self.with_in_use(reading.used_bytes)
 

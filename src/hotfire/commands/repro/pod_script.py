@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from hotfire.common.redaction import MASK
+from hotfire.common.vocabulary import OWNER_LABEL
 from hotfire.matrix.model import ModelKind
 from hotfire.matrix.pod.handover import FILES, GO_ON, HANDOVER, files_for
 from hotfire.records.record import Record
@@ -16,7 +17,7 @@ from hotfire.records.record import Record
 def pod_script(record: Record) -> Iterator[str]:
     cell, manifest = record.cell, json.loads(str(record.environment.pod))
     # With the label, hotfire clean would take it for a leftover.
-    del manifest["metadata"]["labels"]
+    del manifest["metadata"]["labels"][OWNER_LABEL]
     places = {"context": cell.settings.kubernetes.context, "namespace": manifest["metadata"].get("namespace")}
     yield f'kube() {{ {shlex.join(["kubectl", *(f"--{key}={name}" for key, name in places.items() if name)])} "$@"; }}'
     yield f"# The image's digest was {record.environment.image_digest}"

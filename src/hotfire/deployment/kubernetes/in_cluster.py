@@ -4,9 +4,14 @@ import json
 import re
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from hotfire.common.errors import UserError
 from hotfire.deployment.container import Container, Need
+from hotfire.deployment.engine import VISIBLE_GPUS
 from hotfire.deployment.gaps import GAP, how_to_fill, unset
 from hotfire.deployment.held_files import held_files
+from hotfire.deployment.kubernetes.shape import why_misshapen
 from hotfire.deployment.kubernetes.template import NO_RELEASE
 
 _OF_A_RELEASE = re.compile(
@@ -19,7 +24,13 @@ def keep_in_the_cluster(container: Container) -> None:
     """Nothing that the pod refers to has to be supplied, and no slice of a GPU has to be simulated."""
     template = container.pod
     assert template
+    if why := why_misshapen(template):
+        raise UserError(f"{container.place}: {why}")
     references = template.references
+    # Such a variable would take the place of the GPUs that the pod is given, and a whole source cannot leave it out.
+    container.pod = replace(
+        template, by_value=tuple(references[name].source for name in VISIBLE_GPUS if name in references)
+    )
     names = {gap[2] for text in (*container.words, *container.env.values()) for gap in GAP.finditer(text)}
     unread = names if template.container.get("envFrom") else names & references.keys()
     spellings = {unset(name): f"$({name})" for name in unread}

@@ -66,7 +66,12 @@ class PodReader:
             key: _as_written(key, node) for key, node in self._node.entries.items() if key not in ("command", "args")
         }
         own["env"] = [each for each in own.get("env") or () if isinstance(each, dict) and "valueFrom" in each]
+        volumes = (each for each in at(self._pod, "volumes").items if "configMap" not in each.entries)
+        others = [source for node in (*at(self._pod, "initContainers").items, *volumes) for source in _sources_in(node)]
+        for kind, name in others:
+            self._data(kind, name)
         return PodTemplate(
+            only_by_reference=tuple(f"{kind}/{name}" for kind, name in others),
             spec={key: _as_written(key, node) for key, node in self._pod.entries.items() if key != "containers"},
             container=own,
             references={name: Reference(each, self._container.env.get(name)) for name, each in self._sources.items()},
@@ -217,6 +222,16 @@ def _items(volume: Node, files: dict[str, str]) -> Iterator[tuple[str, str]]:
     return (
         (text_at(item, "path"), files.get(text_at(item, "key"), "")) for item in at(volume, "configMap.items").items
     )
+
+
+def _sources_in(node: Node) -> Iterator[tuple[str, str]]:
+    """The kind and the name of each ConfigMap and Secret that is named anywhere in it."""
+    for key, child in node.entries.items():
+        if found := re.fullmatch(r"(secret|configMap)(Ref|KeyRef)?", key):
+            name = at(child, "name").value or at(child, "secretName").value
+            yield found[1][0].upper() + found[1][1:], str(name)
+    for child in node.value if isinstance(node.value, list) else node.entries.values():
+        yield from _sources_in(child)
 
 
 def _as_written(key: str, node: Node) -> Any:

@@ -29,6 +29,8 @@ class PodTemplate(Struct, frozen=True, kw_only=True):
     held: dict[str, str] = {}
     # The sources that the cluster may have otherwise than the files do, so that the pod has to bring their content.
     by_value: tuple[str, ...] = ()
+    # Those whose content it cannot bring: what its init containers read, and its volumes but for plain ConfigMaps.
+    only_by_reference: tuple[str, ...] = ()
     # The matrix says how many GPUs the pod asks for.
     has_own_gpus: bool = False
 

@@ -10,8 +10,9 @@ from typing import Any
 from hotfire.common.redaction import MASK, Redactor
 from hotfire.common.vocabulary import OWNER_LABEL
 from hotfire.deployment.container import USUAL_SHM_BYTES
-from hotfire.deployment.engine import is_floating
+from hotfire.deployment.engine import VISIBLE_GPUS, is_floating
 from hotfire.deployment.kubernetes.template import PodTemplate
+from hotfire.deployment.shared_services import joins_production
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import CACHE_IN_CONTAINER, Command, CommandTemplate
 from hotfire.matrix.pod.handover import add_handover
@@ -28,10 +29,11 @@ _OF_THE_POD = (
     *("dnsConfig", "hostAliases", "enableServiceLinks", "shareProcessNamespace", "hostUsers"),
 )
 _OF_THE_ENGINE = ("name", "volumeMounts", "securityContext", "imagePullPolicy")
-# Those that give it a share of a GPU, a volume, a secret or a network.
-_NEEDED_ANNOTATIONS = re.compile(
-    r"gpu|nvidia\.com/|hami\.io/|gcsfuse/|vault\.hashicorp|iam\.amazonaws|cni\.cncf\.io/networks$"
-)
+# Those that give it a share of a GPU, a volume or a secret.
+_NEEDED_ANNOTATIONS = re.compile(r"gpu|nvidia\.com/|hami\.io/|gcsfuse/|vault\.hashicorp|iam\.amazonaws")
+# These ask a scheduler or a webhook for something. No Service or controller selects by them.
+_NEEDED_LABELS = ("kai.scheduler/queue", "runai/queue", "azure.workload.identity/use")
+_NAMES_A_SECRET = re.compile(r"(?i)key|pass|secret|token|credential")
 _OWN_ANNOTATIONS = {
     "sidecar.istio.io/inject": "false",
     "linkerd.io/inject": "disabled",
@@ -62,8 +64,10 @@ def pod_manifest(cell: Cell, command: Command, port: int, image: str | None = No
     spec |= placement(cell, template)
     spec["containers"] = [engine]
     spec["initContainers"] = [
-        _init(each, template, engine) for each in spec.get("initContainers", ()) if _serves(each, engine)
+        _init(each, template, engine) for each in spec.get("initContainers", ()) if _serves(each, engine, cell)
     ]
+    if template.spec.get("dnsPolicy") in ("None", "Default"):
+        spec["dnsPolicy"] = template.spec["dnsPolicy"]
     spec["restartPolicy"] = "Never"
     spec["terminationGracePeriodSeconds"] = 1
     spec["activeDeadlineSeconds"] = math.ceil(
@@ -77,8 +81,13 @@ def pod_manifest(cell: Cell, command: Command, port: int, image: str | None = No
         add_empty_volume(spec, "hotfire-cache", str(CACHE_IN_CONTAINER), {})
     add_handover(spec, cell)
 
+    labels = {key: value for key, value in template.labels.items() if key in _NEEDED_LABELS}
     annotations = {key: value for key, value in template.annotations.items() if _NEEDED_ANNOTATIONS.search(key)}
-    metadata = {"generateName": "hotfire-", "labels": {OWNER_LABEL: ""}, "annotations": annotations | _OWN_ANNOTATIONS}
+    metadata = {
+        "generateName": "hotfire-",
+        "labels": labels | {OWNER_LABEL: ""},
+        "annotations": annotations | _OWN_ANNOTATIONS,
+    }
     metadata |= {"namespace": namespace} if (namespace := namespace_of(cell)) else {}
     spec = {key: value for key, value in spec.items() if value not in ([], {})}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
@@ -92,7 +101,7 @@ def _engine(cell: Cell, template: PodTemplate, command: Command, port: int, imag
     if is_floating(image) and engine.get("imagePullPolicy") != "Never":
         engine["imagePullPolicy"] = "Always"
     engine |= variables(cell, template, command.env)
-    words = [escaped(word, engine) for word in (*(docker.entrypoint or ()), *command.words)]
+    words = [escaped(word, engine["env"], template) for word in (*(docker.entrypoint or ()), *command.words)]
     engine["args" if docker.entrypoint is None else "command"] = words
     engine["resources"] = resources(cell, template)
     engine["workingDir"] = docker.workdir
@@ -106,14 +115,21 @@ def _unprivileged(container: Json) -> Json:
     return {key: value for key, value in (container.get("securityContext") or {}).items() if key != "privileged"}
 
 
-def _serves(init: Json, engine: Json) -> bool:
-    """A sidecar that shares no volume with the engine is a proxy or an agent."""
-    own, engines = ({each.get("name") for each in one.get("volumeMounts", ())} for one in (init, engine))
-    return init.get("restartPolicy") != "Always" or not own.isdisjoint(engines)
+def _serves(init: Json, engine: Json, cell: Cell) -> bool:
+    """A sidecar that does not bring the model is a proxy or an agent."""
+    mounts = engine.get("volumeMounts", ())
+    with_the_model = {each["name"] for each in mounts if Path(cell.model).is_relative_to(each["mountPath"])}
+    brings_it = any(each["name"] in with_the_model for each in init.get("volumeMounts", ()))
+    return init.get("restartPolicy") != "Always" or brings_it
 
 
 def _init(init: Json, template: PodTemplate, engine: Json) -> Json:
     init = {key: value for key, value in init.items() if key != "ports"} | {"securityContext": _unprivileged(init)}
+    init["env"] = [
+        each
+        for each in init.get("env", ())
+        if each["name"] not in VISIBLE_GPUS and not joins_production(each["name"], str(each.get("value", "")))
+    ]
     return init | {"image": engine["image"]} if init.get("image") == template.container.get("image") else init
 
 
@@ -138,4 +154,11 @@ def as_it_may_be_shown(manifest: Json, cell: Cell, redactor: Redactor) -> Json:
         for variable in (each for each in container.get("env", ()) if "value" in each):
             name, value = variable.get("name"), variable["value"]
             variable["value"] = MASK if name in cell.secrets else json.loads(redactor.json({name: value}))[name]
+    for source in (
+        each for volume in shown["spec"].get("volumes", ()) for each in volume.values() if isinstance(each, dict)
+    ):
+        for options in filter(None, map(source.get, ("volumeAttributes", "options"))):
+            options |= {
+                key: MASK if _NAMES_A_SECRET.search(key) else redactor.text(str(options[key])) for key in options
+            }
     return shown

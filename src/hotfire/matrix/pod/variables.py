@@ -1,7 +1,7 @@
 """The variables of a pod's engine: by reference where production has them so, and spelled out otherwise."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hotfire.deployment.engine import VISIBLE_GPUS
@@ -29,16 +29,24 @@ def variables(cell: Cell, template: PodTemplate, env: Mapping[str, str]) -> dict
     # What comes with a whole ConfigMap cannot be left out, only emptied.
     spelled |= dict.fromkeys(sorted(joining - named.keys()), "")
     # A value can refer only to those before it.
-    listed = [each for name, each in named.items() if name in references.keys() - unwanted]
+    listed = [_with_its_label(each, template) for name, each in named.items() if name in references.keys() - unwanted]
     for name, value in spelled.items():
-        listed.append({"name": name, "value": escaped(value, {"env": listed})})
+        listed.append({"name": name, "value": escaped(value, listed, template)})
     sources = [each for each in template.container.get("envFrom") or () if source_of(each) not in template.by_value]
     return {"env": listed, "envFrom": sources}
 
 
-def escaped(text: str, container: Mapping[str, Any]) -> str:
-    """The text, so that Kubernetes fills in nothing but what only the cluster knows."""
-    spelled = {each["name"] for each in container["env"] if "value" in each}
+def _with_its_label(variable: dict[str, Any], template: PodTemplate) -> dict[str, Any]:
+    """The pod has few of production's labels and annotations, so a variable cannot take its value from them."""
+    path = str(variable["valueFrom"].get("fieldRef", {}).get("fieldPath"))
+    if not (found := re.fullmatch(r"metadata\.(labels|annotations)\['(.*)']", path)):
+        return variable
+    return {"name": variable["name"], "value": getattr(template, found[1]).get(found[2], "")}
+
+
+def escaped(text: str, env: Sequence[Mapping[str, Any]], template: PodTemplate) -> str:
+    """The text, so that Kubernetes fills in nothing but what production has by reference."""
+    spelled = {each["name"] for each in env} - template.references.keys()
     return re.sub(r"\$\$|\$\(([\w.-]+)\)", lambda found: _kept(found, spelled), text)
 
 

@@ -39,6 +39,9 @@ def protect_volumes(spec: Json, cell: Cell) -> None:
             _unmount(containers, name)
             continue
         spec["volumes"].append(volume)
+        # Only a privileged container may pass its mounts on to the node.
+        for mount in (each for each in mounts if each.get("mountPropagation") == "Bidirectional"):
+            mount["mountPropagation"] = "HostToContainer"
         if not _PRIVATE.isdisjoint(volume):
             continue
         for kind in volume.keys() & _CAN_BE_READ_ONLY:
@@ -46,7 +49,7 @@ def protect_volumes(spec: Json, cell: Cell) -> None:
         written = [
             mount for mount in mounts if not mount.get("readOnly") and not _only_holds_the_model(mount, engine, cell)
         ]
-        if written and volume.get("hostPath", {}).get("type") not in ("File", "FileOrCreate"):
+        if written and not _may_be_a_file(volume):
             copy = {"name": f"hotfire-copy-{len(mirrored) // 2}", "emptyDir": {}}
             spec["volumes"].append(copy)
             mirrored += [
@@ -64,7 +67,14 @@ def protect_volumes(spec: Json, cell: Cell) -> None:
 
 
 def _gives_the_node(volume: Json) -> bool:
-    return bool(GIVES_THE_HOST.fullmatch(volume.get("hostPath", {}).get("path", "-").rstrip("/") or "/"))
+    path = volume.get("hostPath", {}).get("path", "-").rstrip("/") or "/"
+    return bool(GIVES_THE_HOST.fullmatch(path)) and not path.startswith("/dev/shm/")
+
+
+def _may_be_a_file(volume: Json) -> bool:
+    """No empty volume can take the place of a file. Only the node knows what a path with no type is."""
+    kind, path = (volume.get("hostPath", {}).get(key, "") for key in ("type", "path"))
+    return kind.startswith("File") if kind else bool(re.match(r"/(etc|usr)/|.*[^/]\.[a-z][a-z\d]{0,10}$", path))
 
 
 def _unmount(containers: list[Json], name: str) -> None:
