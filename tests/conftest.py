@@ -33,6 +33,7 @@ LONGEST_FILES = {
     "test_walk_through.py",
     "test_memory.py",
     "test_faults.py",
+    "test_cluster_faults.py",
 }
 
 

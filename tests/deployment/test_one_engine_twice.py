@@ -1,5 +1,6 @@
 """Deployments in which two versions could silently be one engine, or a secret could show."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -142,3 +143,10 @@ def test_an_installers_placeholder_is_asked_for_and_a_file_of_keys_is_not_needed
 
 def test_a_model_that_is_split_over_two_gpus_gets_two(planned):
     assert planned("docker run --gpus all ghcr.io/ggml-org/llama.cpp:server-cuda-b1 -hf a/b -ts 3,0,0.5").gpus == 2
+
+
+def test_an_application_on_the_engines_image_is_not_the_engine(planned):
+    services = {
+        name: {"image": "vllm/vllm-openai:v1", "entrypoint": name} for name in ("uvicorn a:b", "vllm serve a/b")
+    }
+    assert planned(json.dumps({"services": dict(zip("ab", services.values(), strict=True))})).deployed.container == "b"

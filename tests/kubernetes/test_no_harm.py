@@ -7,7 +7,7 @@ import psutil
 import pytest
 import yaml
 
-from tests.kubernetes.test_whose_fault import assert_unknown, under_load
+from tests.kubernetes.test_cluster_faults import assert_unknown, under_load
 from tests.project import ROOT, wait_until
 
 

@@ -13,6 +13,7 @@ from tests.project import ROOT, failed
 pytestmark = pytest.mark.engine
 
 
+@pytest.mark.long
 def test_the_demos_regressions_are_found_in_pods(project, new_cluster, llama_images):
     nodes = new_cluster()
     matrices = list(yaml.safe_load_all((ROOT / "matrices/quickstart.yaml").read_text()))

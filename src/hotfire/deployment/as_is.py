@@ -8,7 +8,7 @@ from hotfire.deployment.container import Container, Need
 from hotfire.deployment.engine import Habits, launch_in, split_image, split_launcher
 from hotfire.deployment.gaps import GAP, as_the_shell_sees, has_gap, is_unset_extra
 from hotfire.deployment.inside import Inside, look_inside
-from hotfire.deployment.shell.wrappers import SHELL, inline_script, program_of
+from hotfire.deployment.shell.wrappers import OWN_PROGRAM, SHELL, inline_script, program_of
 from hotfire.deployment.tree import Tree
 from hotfire.engines.profile import Profile
 
@@ -76,7 +76,7 @@ def starts_its_own_way(container: Container, habits: Habits) -> bool:
         return True
     if not habits.launcher or launch_in(words) or split_launcher(words, habits):
         return False
-    is_a_program = re.fullmatch(r"python[\d.]*|uvicorn|gunicorn|\S+\.py", program_of(words))
+    is_a_program = OWN_PROGRAM.fullmatch(program_of(words))
     is_for_the_image = is_flag(words[0]) or words[0] == "serve" or (habits.positional and not is_a_program)
     return bool(container.entrypoint) or not is_for_the_image
 

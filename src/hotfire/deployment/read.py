@@ -23,7 +23,7 @@ from hotfire.deployment.kubernetes.envsubst import substituted
 from hotfire.deployment.kubernetes.render import KUSTOMIZATIONS, chart_of, read_chart, read_kustomization
 from hotfire.deployment.kubernetes.workloads import read_kubernetes
 from hotfire.deployment.script import read_script
-from hotfire.deployment.shell.wrappers import SHELL
+from hotfire.deployment.shell.wrappers import OWN_PROGRAM, SHELL, program_of
 from hotfire.deployment.systemd import UNIT, read_unit
 from hotfire.deployment.tree import Tree
 from hotfire.deployment.unsupported import SPLIT, is_half_of_a_split
@@ -183,7 +183,7 @@ def _name_apart(containers: Sequence[Container]) -> None:
         container.name += f"-{count}" if count > 1 else ""
 
 
-def _rank(container: Container) -> tuple[bool, bool, int, bool]:
+def _rank(container: Container) -> tuple[bool, bool, int, bool, bool]:
     # An engine's image is as sure a sign as its launcher, unless it is there to run something else.
     surely = recognise(container)[0]
     sign = min(surely, 2) or int(bool(container.gpus))
@@ -193,7 +193,8 @@ def _rank(container: Container) -> tuple[bool, bool, int, bool]:
     )
     is_only_a_shell = len(container.words) == 1 and SHELL.fullmatch(container.words[0])
     serves = surely == 3 or not (is_a_client or is_only_a_shell or any(map(_HELPER.search, lines)))
-    return bool(sign) and serves, not container.is_off, sign, serves
+    is_an_application = surely < 3 and OWN_PROGRAM.fullmatch(program_of(container.words))
+    return bool(sign) and serves, not container.is_off, sign, serves, not is_an_application
 
 
 def _start_of(container: Container) -> object:

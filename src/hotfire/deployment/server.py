@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from hotfire.common.command_line import CommandLine
+from hotfire.common.command_line import CommandLine, is_flag
 from hotfire.common.errors import UserError
 from hotfire.deployment.as_is import OwnStart, address_names, own_start, starts_its_own_way, unwrap_one_command
 from hotfire.deployment.config_file import on_the_host, read_config
@@ -282,6 +282,8 @@ class _Takeover:
         at = _positional(flags.words) if habits.positional else None
         model = flags.get(habits.model) or (None if at is None else flags.words[at])
         model = model or next((config[name] for name in habits.model if name in config), None)
+        # Its value was a variable that is not set.
+        model = None if is_flag(model or "") else model
         # hotfire downloads a model of the hub beforehand, so that no GPU waits for that.
         return model, is_offline or self._profile.weights != "snapshot" or not _HUB_ID.fullmatch(model or "")
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 SHELL = re.compile(r"(.*/)?(ba|da|z|a)?sh")
+OWN_PROGRAM = re.compile(r"python[\d.]*|uvicorn|gunicorn|\S+\.py")
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
 _WRAPPER = re.compile(
     r"(sudo|doas|env|exec|nohup|time|timeout|setsid|stdbuf|nice|ionice|numactl|taskset|caffeinate|tini|dumb-init|gosu"
