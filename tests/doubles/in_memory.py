@@ -21,6 +21,7 @@ from hotfire.backends.interface import Backend, Engine, Handle
 from hotfire.backends.watch.memory import MemoryWatch
 from hotfire.common.progress import Activity
 from hotfire.common.units import GIB, MIB
+from hotfire.host.meter import HostMeter
 from hotfire.load.client import Client
 from hotfire.load.prompt_file import with_its_endpoint
 from hotfire.load.target import Target
@@ -38,7 +39,7 @@ class Ended(BaseException):
     """Unwinds a thread of a double that has exited or been stopped."""
 
 
-class NoProcess(engine.Process):
+class NoProcess(engine.Process, HostMeter):
     """It is the double's meter too."""
 
     name = "its flags"

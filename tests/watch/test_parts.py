@@ -127,10 +127,9 @@ def test_a_secret_is_masked_however_the_output_is_split(tmp_path, size, padding)
 @pytest.mark.parametrize(("surveys", "is_throttled"), [([1, 0, 1, 0], False), ([1, 1, 1], True)])
 def test_a_hardware_slowdown_counts_only_if_it_lasts(monkeypatch, surveys, is_throttled):
     monkeypatch.setattr(memory, "OtherProcessWatch", lambda gpu: None)
-    monkeypatch.setattr(memory, "XidListener", lambda gpu: None)
     monkeypatch.setattr(memory, "time", SimpleNamespace(monotonic=itertools.count(1, 0.3).__next__))
     readings = ({HARDWARE_SLOWDOWN} if is_slowed else set() for is_slowed in surveys)
-    gpu = memory.GpuWatch(SimpleNamespace(memory=lambda: None, throttles=readings.__next__), 0)
+    gpu = memory.GpuWatch(SimpleNamespace(memory=lambda: None, throttles=readings.__next__, listen_for_errors=list), 0)
     for _ in surveys:
         gpu.look_for_throttles()
     assert bool(gpu.throttles) is is_throttled

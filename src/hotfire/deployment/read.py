@@ -90,7 +90,7 @@ def _containers(paths: Sequence[Path], key: DeploymentKey, folder: Path, tree: T
         return read_unit(path, tree)
     if FROM_LINE.match(text) or re.search(r"(?i)^(docker|container)file|\.dockerfile$", path.name):
         return [_of_a_dockerfile(path, tree)]
-    is_yaml = re.search(r"(?m)^(services|kind) *:", text) or path.suffix in (".yaml", ".yml")
+    is_yaml = re.search(r'(?m)^(services|kind) *:|\A\s*\{\s*"', text) or path.suffix in (".yaml", ".yml")
     is_named_as_a_script = text.startswith("#!") or path.suffix in (".sh", ".bash", ".sbatch", ".slurm")
     if is_named_as_a_script or (not is_yaml and (_IS_A_SCRIPT.search(text) or launch_in(text.split(), anywhere=True))):
         return read_script(text, path, key.args, tree)
