@@ -30,7 +30,6 @@ LONGEST_FILES = {
     "test_timing.py",
     "test_explain.py",
     "test_speed.py",
-    "test_walk_through.py",
     "test_memory.py",
     "test_faults.py",
     "test_cluster_faults.py",

@@ -61,6 +61,7 @@ exec llama-server -m /models/tiny.gguf {FLAGS} --host 0.0.0.0 --port "$LISTEN" -
     assert ("{port} is no placeholder" in stored, "sesame" in stored) == (True, False)
 
 
+@pytest.mark.long
 def test_a_dockerfile_is_built_on_each_version(project, llama_images, daemon):
     project.env["HOTFIRE_CACHE"] = str(project.folder / "cache")
     dockerfile = f"""ARG TAG=6441

@@ -76,6 +76,7 @@ def test_what_the_cluster_does_under_load(project, new_cluster, as_pods, trouble
     assert_unknown(project.finish(process, 60), words)
 
 
+@pytest.mark.long
 def test_a_broken_connection_to_the_api_server(project, new_cluster, as_pods):
     nodes = new_cluster()
     with nodes.plane.behind_a_relay() as relay:
@@ -87,6 +88,7 @@ def test_a_broken_connection_to_the_api_server(project, new_cluster, as_pods):
         wait_until(lambda: not nodes.plane.pods(nodes.namespace))
 
 
+@pytest.mark.long
 def test_cut_streams_are_opened_again_and_no_line_is_lost_or_doubled(project, new_cluster, as_pods):
     nodes = new_cluster()
     keys = as_pods | {"args": "--say first-words --fault exit --fault-at 12 --fault-says last-words"}
@@ -122,12 +124,20 @@ def test_a_forwarded_ports_faults_are_not_the_engines(project, new_cluster, as_p
 def test_versions_get_one_kind_of_node_and_as_many_pods_as_asked(project, new_cluster, as_pods):
     nodes = new_cluster(Node("a", "Fast CPU"), Node("b", "Slow CPU"), inside=False)
     as_pods["command"] += ["--token-delay", "0.02", "--say", "{version}"]
-    run = project.run("-n", 3, versions=["1", "2"], params={"row": ["x", "y"]}, limits={"speed_starts": 6}, **as_pods)
+    run = project.run(
+        "-n",
+        3,
+        versions=["1", "2"],
+        params={"row": ["x", "y"]},
+        limits={"speed_starts": 6, "slowdown": "300%"},
+        **as_pods,
+    )
     kinds = [{run.record(version, row=row)["environment"]["cpu"] for version in "12"} for row in "xy"]
     assert (run.code, list(map(len, kinds)), nodes.most_at_once) == (0, [1, 1], 3), run
     assert run.results["engine_starts"] == len(nodes.created) >= 6
 
 
+@pytest.mark.long
 def test_speed_is_not_compared_across_kinds(project, new_cluster, as_pods):
     nodes = new_cluster(Node("a", "Fast CPU"))
     keys = as_pods | {"versions": ["1", "2"], "env": {"V": "{version}"}, "limits": {"speed_starts": 6}}

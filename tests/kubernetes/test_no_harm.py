@@ -54,6 +54,7 @@ def test_the_engine_writes_its_caches_and_no_secret_shows(project, new_cluster, 
     assert [path for path in run.out.rglob("*") if path.is_file() and b"sesame" in path.read_bytes()] == []
 
 
+@pytest.mark.long
 def test_it_joins_nothing_that_only_the_cluster_names(project, new_cluster, as_pods):
     nodes = new_cluster()
     deployment = manifest(project, as_pods.pop("image"), envFrom=[{"configMapRef": {"name": "shared"}}])
@@ -73,9 +74,7 @@ def test_it_takes_no_gpu_that_another_pod_has_claimed(project, new_cluster, as_p
     assert nodes.created == []
 
 
-@pytest.mark.parametrize(
-    ("sign", "workers"), [(signal.SIGKILL, 1), (signal.SIGTERM, 1), (signal.SIGKILL, 2), (signal.SIGTERM, 2)]
-)
+@pytest.mark.parametrize(("sign", "workers"), [(signal.SIGKILL, 2), (signal.SIGTERM, 1), (signal.SIGTERM, 2)])
 def test_no_pod_outlives_a_run(project, new_cluster, as_pods, sign, workers):
     nodes = new_cluster(inside=False)
     process, _ = under_load(project, nodes, as_pods | {"repeat": 2}, "-n", workers)

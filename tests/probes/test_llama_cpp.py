@@ -29,6 +29,7 @@ def test_bisect_finds_the_build_that_broke_json_mode(project):
     assert "json_mode: its text is not JSON" in found["message"]
 
 
+@pytest.mark.long
 def test_7126_has_metrics_that_do_not_parse(project):
     run = project.run(versions=["6999", "7126"], **KEYS)
     assert (run.code, failed(run.cell("7126"))) == (1, {"api"})
@@ -83,6 +84,7 @@ def test_an_adapter_that_has_lost_its_effect_fails(project):
     ("repository", "flag", "endpoint"),
     [(EMBEDDER, "--embeddings", "embeddings"), pytest.param(RERANKER, "--reranking", "rerank", marks=pytest.mark.long)],
 )
+@pytest.mark.long
 def test_a_real_model_that_does_not_generate_passes_an_upgrade_and_fails_a_wiped_tensor(
     project, repository, flag, endpoint
 ):

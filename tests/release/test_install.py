@@ -37,7 +37,8 @@ def installed(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("origin", [pytest.param("git", marks=pytest.mark.long), "wheel"])
+@pytest.mark.parametrize("origin", ["git", "wheel"])
+@pytest.mark.long
 def test_the_quickstart_and_an_own_check_run(installed, tmp_path, origin):
     programs, project = installed / "env/bin", Project(tmp_path)
     if origin == "wheel":

@@ -16,6 +16,7 @@ def squeezed(text):
 
 
 @pytest.mark.engine
+@pytest.mark.long
 def test_the_walk_through_shows_real_output(project, llama_images):
     def blocks(page):
         text = (ROOT / page).read_text().replace("ghcr.io/ggml-org/llama.cpp", llama_images.rpartition(":")[0])

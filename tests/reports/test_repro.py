@@ -27,6 +27,7 @@ def reproduce(folder, script, **env):
 
 
 @pytest.mark.engine
+@pytest.mark.long
 def test_the_real_failure_reproduces_on_6999_and_not_on_6441(project, llama_images, needs_program):
     needs_program("docker")
     source = ["--set", "conda=", "--set", f"image={llama_images}"]

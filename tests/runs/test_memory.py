@@ -196,7 +196,7 @@ def test_a_runner_that_is_too_small_stops_the_engine_and_does_not_blame_it(proje
 
 def test_an_engine_that_a_full_host_killed_below_its_cap_is_not_blamed(project):
     full_host = (
-        "import hotfire.backends.local as h, hotfire.backends.watch.memory as m, types\n"
+        "import hotfire.backends.local as h, hotfire.host.meter as m, types\n"
         "m.psutil = types.SimpleNamespace(virtual_memory=lambda: types.SimpleNamespace(available=1))\n"
         "h.Handle.oom_kills = lambda self: int(self.exited.is_set())"
     )

@@ -127,6 +127,7 @@ def test_releases_come_from_the_index_that_pip_is_given(tmp_path):
 
 
 @pytest.mark.engine
+@pytest.mark.long
 def test_among_the_real_builds_of_the_channel_6999_cuts_streams(project):
     ends = ["--good", BUILDS[0], "--bad", BUILDS[-1]]
     found = project.hotfire("bisect", "quickstart", "--only", "matrix=streams", *ends, "--certain", "--json")

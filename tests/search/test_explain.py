@@ -52,6 +52,7 @@ def test_a_changed_setting_is_put_back_and_the_load_is_shrunk(project):
     assert [path for path in (project.folder, ENGINE.parent, sys.prefix) if str(path) in issue] == []
 
 
+@pytest.mark.long
 def test_it_may_take_two_changes_and_an_interrupt_loses_no_trial(project):
     process = project.start("explain", write(project, "two"))
     wait_until(lambda: len(project.noted("start")) == 5)
@@ -74,6 +75,7 @@ def test_it_begins_with_the_users_run_unless_that_is_out_of_date(project):
     assert (found["found"], found["starts"]) == (False, 2)
 
 
+@pytest.mark.long
 def test_a_lost_feature_takes_few_starts_and_only_a_change_that_passes_is_asked_the_questions(project):
     project.hotfire("run", write(project, "api", concurrency=[1, 8], reuse_engine=True))
     found = project.hotfire("explain", "matrix.yaml", "--from-run", "hotfire-results", "--json").json

@@ -30,6 +30,7 @@ def project(project):
 
 
 @pytest.mark.engine
+@pytest.mark.long
 def test_two_versions_of_real_ollama_pass(project):
     del project.env["HOTFIRE_CACHE"]
     # Ollama gives up on a response that repeats a token thirty times, which random weights could do.

@@ -26,6 +26,7 @@ def project(project):
     return project
 
 
+@pytest.mark.long
 def test_a_requirement_is_installed_once_and_an_unpinned_one_follows_the_index(project):
     wheels = project.folder / "wheels"
     make_wheel(wheels, "1.0", "release one")

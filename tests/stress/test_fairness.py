@@ -31,6 +31,7 @@ def test_a_death_of_both_is_a_warning_and_hides_no_other_fault(project):
     assert run.results["engine_starts"] == 5 + 1 + 2 * 2
 
 
+@pytest.mark.long
 def test_a_refusal_that_the_baseline_makes_too_is_only_a_limit(project):
     run = project.run(**only("sequences"), versions=["old", "new"], args="--seqs 64 --queue 4 --token-s 0.02")
     assert (run.code, run.results["engine_starts"], run.cell("new")["warnings"]) == (0, 2, []), run
@@ -72,6 +73,7 @@ def test_a_version_alone_fails_only_if_it_dies(project):
     assert "it broke 1 of 1 response in the stress step context" in broke["warnings"][0]
 
 
+@pytest.mark.long
 def test_limits_that_are_not_declared_are_found(project):
     mute = ["--mute", "--context", "900", "--token-s", "0.004"]
     versions = scenarios(old=mute, same=mute, new=[*mute, *fault("hang_up", "lose_slot")])

@@ -2,12 +2,15 @@
 
 import json
 
+import pytest
+
 from tests.project import scenarios
 from tests.stress.straining import KEYS, fault, reproduced
 
 SKIP = {"stress": {"skip": ["kv_pool", "features", "soak", "mixed"]}}
 
 
+@pytest.mark.long
 def test_bisect_follows_one_step_and_replays_no_trial(project):
     other, sought = fault("hang_up", "error"), fault("prompt>700", "die")
     versions = scenarios(v1=[], v2=other, v3=other, v4=[*other, *sought], v5=[*other, *sought])
@@ -18,6 +21,7 @@ def test_bisect_follows_one_step_and_replays_no_trial(project):
     assert ({each["wave"]["step"] for each in stress["waves"]}, stress["replays"]) == ({"context"}, [])
 
 
+@pytest.mark.long
 def test_explain_finds_a_workaround_and_shrinks_a_death_further(project):
     bug = fault("pool>0.6 prompt>600", "die")
     versions = scenarios(old=[*bug, "--safe"], new=bug)
@@ -30,6 +34,7 @@ def test_explain_finds_a_workaround_and_shrinks_a_death_further(project):
     assert reproduced(project.folder / "repro", bug).returncode == 1
 
 
+@pytest.mark.long
 def test_a_workaround_that_lowers_a_limit_says_so(project):
     bug = fault("prompt>700", "oom")
     profile = project.folder / "mine.yaml"

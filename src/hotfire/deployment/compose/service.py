@@ -121,7 +121,7 @@ class _Service:
             declared = (self._project.get("volumes") or {}).get(source) or {}
             options = declared.get("driver_opts") or {}
             is_a_folder = "bind" in options.get("o", "").split(",") and "device" in options
-            source = options["device"] if is_a_folder else declared.get("name", source)
+            source = options["device"] if is_a_folder else declared.get("name", f"{self._project.get('name')}_{source}")
         add_mount(self._container, _text(source), target, Path("/"), read_only=bool(volume.get("read_only")))
 
     def _take_file(self, kind: str, file: Mapping[str, Any]) -> None:
