@@ -3,6 +3,7 @@
 A real API server takes the pods, the nodes' double runs them in Docker, and the engine is the double.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -67,6 +68,10 @@ def main() -> None:
             command = [*project.program, "run", matrix(project), "-n", str(IN_FLIGHT)]
             watch(subprocess.Popen(command, cwd=folder, env=project.env, stdout=said, stderr=said, text=True), nodes)
         print(*(folder / "said").read_text().splitlines()[-1:])
+        for cell in json.loads((project.out / "results.json").read_text())["cells"]:
+            reasons = {check["message"] for check in cell["checks"].values() if check["verdict"] in ("fail", "unknown")}
+            for reason in reasons:
+                print(f"{cell['id']}: {reason}")
     client.images.remove(IMAGE, force=True)
 
 
