@@ -98,6 +98,8 @@ class VllmLongContext(OldVllm):
             torch_oom("7.00 GiB", "_init_cache", "profile_num_available_blocks", "forward")
         log("INFO llm_engine.py:223] # GPU blocks: 4211, # CPU blocks: 2114")
         self.options.gpu_stream_mib, self.options.first_token_delay = 60, 0.2
+        # So that a batch is still running when a busy machine has sent the last of it.
+        self.options.batch_delay = 0.01
 
 
 class VllmVision(OldVllm):

@@ -31,6 +31,7 @@ def parse_options():
     add("--mute", action="store_true", help="it declares no limit and has no gauges")
     add("--template", type=int, default=0, help="tokens that it adds to each prompt")
     add("--token-s", type=float, default=TOKEN_S)
+    add("--accept-s", type=float, default=0, help="its front end takes so long for each request, one at a time")
     add("--no-images", action="store_true")
     add("--when", action="append", default=[])
     add("--then", action="append", default=[])
@@ -53,7 +54,7 @@ class Strained:
         self.options, self.process = options, Process()
         has_faults = not options.safe and (not options.starts or is_among(options.starts))
         self.faults = list(zip(options.when, options.then, strict=True)) if has_faults else []
-        self.turn = threading.Condition()
+        self.turn, self.front_end = threading.Condition(), threading.Lock()
         self.waiting, self.running, self.lost = [], [], []
         self.beginnings = Counter()
         self.requests = self.longest = self.preemptions = self.hung_up_at = 0
@@ -68,6 +69,9 @@ class Strained:
         return self.waiting[0] is sequence and len(self.running) + len(self.lost) < self.options.seqs and fits
 
     def admit(self, sequence):
+        if self.options.accept_s:
+            with self.front_end:
+                time.sleep(self.options.accept_s)
         with self.turn:
             self.requests += 1
             self.longest = max(self.longest, len(sequence.words))

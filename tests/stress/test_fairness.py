@@ -64,6 +64,20 @@ def test_a_fault_that_needs_the_waves_before_it_is_replayed_with_them(project):
     assert run.cell("new")["stress"]["needed_steps"] == ["context", "sequences"]
 
 
+def test_streams_that_end_before_the_last_begins_get_longer_answers(project):
+    slow_front_end = ["--accept-s", "0.004", "--token-s", "0.001", "--pool", "40000"]
+    versions = scenarios(old=slow_front_end, new=[*slow_front_end, *fault("streams>14", "error")])
+    run = project.run(**only("context", "sequences"), versions=versions)
+    assert stress_of(run.cell("new")) == ("fail", "broken"), run
+
+
+def test_streams_that_never_overlap_are_not_said_to_have_held(project):
+    run = project.run(**only("sequences"), versions=["old", "new"], args="--accept-s 0.03 --token-s 0 --pool 1024")
+    stress = run.cell("new")["stress"]
+    assert "20 streams" not in stress["reach"]
+    assert stress["gaps"][0].endswith("at once (it runs 16), since the first ended before the last began")
+
+
 def test_a_version_alone_fails_only_if_it_dies(project):
     run = project.run(
         **only("context") | {"env": None}, params={"then": ["error", "die"]}, args=fault("prompt>700", "{then}")

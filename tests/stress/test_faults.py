@@ -5,12 +5,14 @@ import pytest
 from tests.project import failed, scenarios
 from tests.stress.straining import KEYS, fault, reproduced, stress_of
 
+# With it, all of a wave's streams are open together however busy the machine is.
+SLOW = ["--token-s", "0.02"]
 # By name: the double's flags, the step that shows it, and the kind of failure.
 FAULTS = {
     "long_prompt_kills": (fault("prompt>700", "oom"), "context", "death"),
     "long_prompt_is_cut": (fault("prompt>700", "cut"), "context", "broken"),
     "long_prompt_is_forgotten": (fault("prompt>700", "garble"), "context", "answers"),
-    "many_streams_hang": (fault("streams>18", "hang"), "sequences", "death"),
+    "many_streams_hang": ([*fault("streams>18", "hang"), *SLOW], "sequences", "death"),
     "many_streams_are_refused": (["--queue", "2"], "sequences", "broken"),
     "many_streams_are_mixed_up": (fault("streams>18", "mix_up"), "sequences", "mixed_up"),
     "full_pool_breaks": (fault("pool>0.7 prompt>500", "error"), "kv_pool", "broken"),
@@ -70,6 +72,10 @@ def test_a_pass_says_how_far_it_went(run):
 
 def test_both_versions_get_the_same_waves(run):
     old, new = ([each["wave"] for each in run.record(name)["stress"]["waves"]] for name in ("good", "slower"))
+    for wave in (*old, *new):
+        if wave["step"] == "sequences":
+            # Either may need longer answers for its streams to overlap.
+            del wave["max_tokens"]
     assert old == new
 
 

@@ -114,6 +114,8 @@ class WaveResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     notice: str | None = None
     longest_prompt_tokens: int = 0
     peak_streaming: int = 0
+    # Its first streams ended before its last had begun, even with the longest answers that fit.
+    is_too_brief: bool = False
     pressure: Pressure = Pressure()
     # Whether it pushed an earlier prompt out of the prefix cache. None where the counters cannot tell.
     evicted: bool | None = None

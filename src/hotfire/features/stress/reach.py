@@ -27,8 +27,8 @@ def reach_of(stressing: Stressing) -> str:
         parts.append(
             f"{tokens:,} tokens{f' of a context of {limits.context_tokens:,}' if limits.context_tokens else ''}"
         )
-    if held.streams:
-        parts.append(counted(held.streams, "stream"))
+    if streams := _streams_together(held):
+        parts.append(counted(streams, "stream"))
     parts += filter(None, [_pool(held)])
     traces = [*held.of(StressStep.FEATURES), *held.of(StressStep.MIXED)]
     adapters = max((min(len(stressing.limits.adapters), (each.wave.requests + 1) // 2) for each in traces), default=0)
@@ -41,6 +41,11 @@ def reach_of(stressing: Stressing) -> str:
 
 def _held(stressing: Stressing) -> Held:
     return Held(stressing.own_limits, stressing.waves)
+
+
+def _streams_together(held: Held) -> int:
+    waves = held.of(StressStep.SEQUENCES)
+    return max((running_at_once(each) if each.is_too_brief else each.wave.streams for each in waves), default=0)
 
 
 def _pool(held: Held) -> str | None:
@@ -82,11 +87,13 @@ def gaps_in(stressing: Stressing) -> Iterator[str]:
     elif StressStep.CONTEXT in ended and not context:
         yield f"prompts over {held.context_tokens:,} tokens, the most that is tried where no context is declared"
 
-    streams = held.of(StressStep.SEQUENCES)
-    has_queued = has_levelled_off(streams) or bool(limits.sequences and held.streams > limits.sequences)
+    waves, streams = held.of(StressStep.SEQUENCES), _streams_together(held)
+    was_too_brief = streams < held.streams
+    has_queued = streams > (limits.sequences or streams) or (has_levelled_off(waves) and not was_too_brief)
     if StressStep.SEQUENCES in ended and not has_queued:
         of = f" (it runs {limits.sequences:,})" if limits.sequences else ""
-        yield f"more than {counted(held.streams, 'stream')} at once{of}, {why(StressStep.SEQUENCES)}"
+        reason = "since the first ended before the last began" if was_too_brief else why(StressStep.SEQUENCES)
+        yield f"more than {counted(streams, 'stream')} at once{of}, {reason}"
 
     pools = held.of(StressStep.KV_POOL)
     if StressStep.KV_POOL in ended and not (any(map(fills_the_pool, pools)) or _has_overfilled(held)):

@@ -11,6 +11,7 @@ from hotfire.common.vocabulary import StressStep
 from hotfire.features.stress.carriers import carrier_of, is_carrier
 from hotfire.features.stress.held import Held
 from hotfire.features.stress.limits import read_limits
+from hotfire.features.stress.overlap import is_too_brief, with_longer_answers
 from hotfire.features.stress.script import Script, room_in
 from hotfire.features.stress.sender import Sender
 from hotfire.host.board import SharedFact
@@ -229,10 +230,22 @@ class _Walk:
         budget_s = self._cell.settings.stress.budget
         if self.stressing.spent_s > _SLOWEST * max(budget_s, self._theirs.spent_s, _LEAST_PATIENCE_S):
             raise RunnerError(f"it took {format_time(self.stressing.spent_s)}, and was not done; raise stress.budget")
-        result = self._sender.send(fitted(wave, self.stressing))
+        result = self._send_together(fitted(wave, self.stressing))
         self.stressing = replace(
             self.stressing,
             waves=(*self.stressing.waves, result),
             right_answers=self.stressing.right_answers | self._sender.answers.by_name,
         )
         return result.failure is None
+
+    def _send_together(self, wave: Wave) -> WaveResult:
+        """Sends it again with longer answers, until its streams overlap."""
+        workload, limits = self._state.client.workload, self.stressing.own_limits
+        result = self._sender.send(wave)
+        while workload.stream and not workload.pooled and is_too_brief(result, limits):
+            longer = with_longer_answers(result.wave, limits)
+            if longer is None:
+                return replace(result, is_too_brief=True)
+            again = self._sender.send(longer, result.lap + 1)
+            result = replace(again, spent_s=result.spent_s + again.spent_s)
+        return result
