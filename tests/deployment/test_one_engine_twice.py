@@ -70,6 +70,27 @@ def test_against_does_not_pass_an_override_that_git_lacks(changed):
         changed(then, {"compose.override.yaml": compose.replace("v1", "v2")})
 
 
+@pytest.mark.parametrize(
+    ("server", "untracked"),
+    [
+        ("#!/bin/sh\n. ./setup-env.sh\ndocker run vllm/vllm-openai:v1 a/b", "setup-env.sh"),
+        (f"{OFFICIAL}COPY env.yaml /{SERVES}", "env.yaml"),
+        (f"{OFFICIAL}COPY . /app{SERVES}", "sitecustomize.py"),
+        ("docker run -v ./:/app vllm/vllm-openai:v1 a/b", "sitecustomize.py"),
+    ],
+    ids=["a script with env in its name", "a copied file", "in a copied folder", "in a mounted folder"],
+)
+def test_against_does_not_pass_a_file_that_git_lacks(changed, server, untracked):
+    with pytest.raises(UserError, match=f"git does not hold {untracked}"):
+        changed({"server": server}, {untracked: "true"})
+
+
+def test_against_minds_no_results_notes_or_ignored_files_in_a_copied_folder(changed, tmp_path):
+    (tmp_path / "out").mkdir()
+    now = {"out/plan.json": "{}", "out/results.json": "{}", "notes.md": "a", "scratch.py": "a", ".env": "A=1"}
+    assert len(changed({"server": f"{OFFICIAL}COPY . /app{SERVES}", ".gitignore": "scratch.py"}, now)) == 2
+
+
 def test_the_baseline_is_built_with_old_binds_and_with_what_git_ignores(changed):
     then = {"server": f"{OFFICIAL}COPY *.gguf /\nRUN --mount=source=r.txt,target=/r cat /r{SERVES}", "r.txt": "old"}
     old, _ = changed(then, {"r.txt": "new", "a.gguf": "weights"})

@@ -127,6 +127,12 @@ class TreeAt(Tree):
     def is_unknown_to_git(self, path: Path) -> bool:
         return path.exists() and not self.was_tracked(path) and not self.tracked_name(path)
 
+    def new_files_in(self, folder: Path) -> list[Path]:
+        """Those that git neither tracks nor ignores."""
+        name = self._inside(folder)
+        listed = self._git("ls-files", "--others", "--exclude-standard", "-z", "--", name) if name else b""
+        return [self._root / os.fsdecode(each) for each in listed.split(b"\0") if each]
+
     def is_in_repository(self, path: Path) -> bool:
         return self._inside(path) is not None
 

@@ -14,7 +14,7 @@ from hotfire.deployment.tree import TreeAt
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.deployed_cell import HOW_TO_PIN
 from hotfire.matrix.document import Matrix
-from hotfire.matrix.inputs import all_inputs, mounted, named_files, value_files
+from hotfire.matrix.inputs import CODE_AND_SETTINGS, all_inputs, is_code, mounted, named_files, value_files
 from hotfire.matrix.sameness import launch_text
 
 # The gate's workflow lists in it the paths whose change makes it run.
@@ -128,12 +128,27 @@ def _not_in_git(variables: Mapping[str, Outside], tree: TreeAt) -> Iterator[str]
 
 
 def _files_not_in_git(cell: Cell, tree: TreeAt) -> Iterator[str]:
-    others = (path for path in (*mounted(cell), *named_files(cell)) if path.suffix not in _NO_SETTINGS)
+    others = [path for path in (*mounted(cell), *named_files(cell)) if tree.is_in_repository(path)]
     # An env file counts only for the values that are taken from it.
-    own = (path for path in map(Path, cell.deployed.files if cell.deployed else ()) if "env" not in path.name)
-    for path in (*value_files(cell), *own, *filter(tree.is_in_repository, others)):
+    own = [path for path in map(Path, cell.deployed.files if cell.deployed else ()) if not _is_env_file(path)]
+    for path in (*value_files(cell), *own, *(each for each in others if each.suffix not in _NO_SETTINGS)):
         if path.is_file() and tree.is_unknown_to_git(path):
             yield path.name
+    # A mounted folder of which git holds nothing is weights or a cache.
+    for folder in filter(Path.is_dir, (*own, *filter(tree.tracked_name, others))):
+        yield from (path.name for path in tree.new_files_in(folder) if _may_be_used(path, cell))
+
+
+def _is_env_file(path: Path) -> bool:
+    """Such as .env, prod.env and .env.local."""
+    return path.suffix == ".env" or (path.name.split(".")[:2] == ["", "env"] and path.suffix not in CODE_AND_SETTINGS)
+
+
+def _may_be_used(path: Path, cell: Cell) -> bool:
+    """Whether it is code or settings, and no file of hotfire's."""
+    is_ours = path == Path(cell.file).resolve() or any((folder / "plan.json").exists() for folder in path.parents)
+    is_settings = path.suffix in CODE_AND_SETTINGS and path.suffix not in _NO_SETTINGS and not _is_env_file(path)
+    return (is_settings or is_code(path)) and not is_ours
 
 
 def _unwatched(cells: Sequence[Cell], tree: TreeAt) -> Iterator[str]:
