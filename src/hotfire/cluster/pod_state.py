@@ -48,7 +48,6 @@ class _Metadata(_Part, frozen=True):
     name: str
     uid: str = ""
     labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
     creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
 
@@ -64,7 +63,6 @@ class _Status(_Part, frozen=True):
     reason: str = ""
     message: str = ""
     podIP: str = ""
-    start_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
     init_container_statuses: tuple[ContainerState, ...] = ()
     container_statuses: tuple[ContainerState, ...] = ()

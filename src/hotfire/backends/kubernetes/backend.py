@@ -1,7 +1,6 @@
 """Starts a cell's engine as a pod, on a node of the kind that its other versions have."""
 
 import json
-import re
 import resource
 import time
 from collections.abc import Iterator
@@ -31,12 +30,13 @@ from hotfire.common.progress import Activity, Say
 from hotfire.common.text import counted, excerpt
 from hotfire.common.units import format_size
 from hotfire.deployment.engine import is_floating, split_image
+from hotfire.deployment.kubernetes.template import VARIABLE
 from hotfire.host.board import Board, SharedFact
 from hotfire.load.target import Target
 from hotfire.matrix.cell import Cell
 from hotfire.matrix.command import CommandTemplate
 from hotfire.matrix.pod.handover import files_for
-from hotfire.matrix.pod.manifest import as_it_may_be_shown, namespace_of, pod_manifest
+from hotfire.matrix.pod.manifest import as_it_may_be_shown, namespace_of, pod_manifest, port_of
 from hotfire.packages.source import Source
 from hotfire.records.record import Environment
 from hotfire.sources.mounted_files import stamp_inputs
@@ -107,15 +107,11 @@ class KubernetesBackend(Backend):
 BACKEND = KubernetesBackend()
 
 
-def _port_of(request: StartRequest) -> int:
-    return request.prepared.command.chosen_port or request.cell.profile.port
-
-
 def _pod_for(request: StartRequest, cluster: Cluster, kinds: SameKind) -> Pod:
     image = str(request.cell.settings.image)
     digest = request.board.recall(_Digest(image)) if is_floating(image) else None
     pinned = digest and f"{split_image(image)[0]}@{digest}"
-    manifest = pod_manifest(request.cell, request.prepared.command.planned, _port_of(request), pinned)
+    manifest = pod_manifest(request.cell, request.prepared.command, pinned)
     kinds.steer(manifest["spec"])
     return Pod(cluster, manifest)
 
@@ -178,7 +174,8 @@ def _watched(started: _Started, request: StartRequest) -> Iterator[Engine]:
     sampler = Sampler(pod, node, node.gpus[: cell.gpus])
     gpus = _watch_gpus(node, sampler, request)
     log = request.open_log()
-    handle = RunningPod(pod, started.state.status.podIP, _port_of(request), sampler, PodLog(pod, log), request.board)
+    port = port_of(cell, request.prepared.command)
+    handle = RunningPod(pod, started.state.status.podIP, port, sampler, PodLog(pod, log), request.board)
     handle.notes += [] if pod.cluster.access.is_inside else [_FORWARDED]
     with ExitStack() as stack:
         stack.callback(log.wait_for_end, 1)
@@ -220,17 +217,17 @@ def _watch_gpus(node: Node, sampler: Sampler, request: StartRequest) -> list[Gpu
 def _api_key(request: StartRequest, env: dict[str, str]) -> str | None:
     """It may come from a Secret that only the cluster has."""
     key = request.prepared.command.api_key(request.prepared.command.planned.env | env)
-    return key and re.sub(r"\$\(([\w.-]+)\)", lambda found: env.get(found[1], found[0]), key)
+    return key and VARIABLE.sub(lambda found: env.get(found[1], found[0]), key)
 
 
 def _environment(started: _Started, node: Node, request: StartRequest) -> Environment:
-    cell, command = request.cell, request.prepared.command.planned
+    cell, command = request.cell, request.prepared.command
     container = started.state.container(started.pod.engine)
     return Environment(
         hotfire=__version__,
-        command=tuple(command.words),
-        env=dict(command.env),
-        port=_port_of(request),
+        command=tuple(command.planned.words),
+        env=dict(command.planned.env),
+        port=port_of(cell, command),
         image=cell.settings.image,
         image_digest=container.digest or container.image_id or None,
         source_id=container.digest or container.image_id or None,
@@ -242,6 +239,6 @@ def _environment(started: _Started, node: Node, request: StartRequest) -> Enviro
         cpu_count=node.cpu_count,
         runner=request.runner.name,
         node=started.state.spec.node_name,
-        pod=json.dumps(as_it_may_be_shown(pod_manifest(cell, command, _port_of(request)), cell, request.redactor)),
+        pod=json.dumps(as_it_may_be_shown(pod_manifest(cell, command), cell, request.redactor)),
         was_forwarded=not started.pod.cluster.access.is_inside,
     )

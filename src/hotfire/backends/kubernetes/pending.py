@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -86,23 +87,19 @@ class Pending:
 
     def _create_unless_claimed(self) -> str | None:
         """All pods that name one ResourceClaim share its GPU."""
-        claims = {each.get("resourceClaimName") for each in self._pod.manifest["spec"].get("resourceClaims", ())} - {
-            None
-        }
+        claims = _named_claims(self._pod.manifest["spec"].get("resourceClaims", ()))
         if not claims:
             return self._create()
         with FileLock(self._request.board.path / "claims.lock"):
-            for other in finish(patiently(lambda: self._pod.cluster.pods({}))):
-                if not other.has_ended and any(
-                    each.get("resourceClaimName") in claims for each in other.spec.resource_claims
-                ):
-                    fix = (
-                        ""
-                        if OWNER_LABEL in other.metadata.labels
-                        else "; a resourceClaimTemplateName gives each pod its own"
-                    )
-                    return f"the pod {other.metadata.name} uses its ResourceClaim{fix}"
-            return self._create()
+            return self._why_claimed(claims) or self._create()
+
+    def _why_claimed(self, claims: set[str]) -> str | None:
+        for other in finish(patiently(lambda: self._pod.cluster.pods({}))):
+            if not other.has_ended and claims & _named_claims(other.spec.resource_claims):
+                is_ours = OWNER_LABEL in other.metadata.labels
+                fix = "" if is_ours else "; a resourceClaimTemplateName gives each pod its own"
+                return f"the pod {other.metadata.name} uses its ResourceClaim{fix}"
+        return None
 
     def _await_room(self, why: str) -> None:
         """The run's own pods end by their own timeouts, so waiting behind them uses up no patience."""
@@ -143,10 +140,8 @@ class Pending:
 
     def _last_words(self, container: str) -> str:
         """Nothing, if it has a Secret: hotfire knows none of their values yet."""
-        (own,) = [
-            each for each in self._pod.manifest["spec"].get("initContainers", ()) if each["name"] == container
-        ] or [{}]
-        if re.search(r"secret(Key)?Ref", str(own)):
+        inits = {each["name"]: each for each in self._pod.manifest["spec"].get("initContainers", ())}
+        if re.search(r"secret(Key)?Ref", str(inits.get(container))):
             return ""
 
         async def read() -> list[str]:
@@ -155,6 +150,10 @@ class Pending:
         with suppress(ClusterError):
             return excerpt(" ".join(finish(read())), 300)
         return ""
+
+
+def _named_claims(claims: Iterable[Mapping[str, str]]) -> set[str]:
+    return {name for claim in claims if (name := claim.get("resourceClaimName"))}
 
 
 def _fix_for(init: str) -> str:

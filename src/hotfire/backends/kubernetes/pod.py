@@ -5,7 +5,7 @@ import os
 import socket
 import time
 import uuid
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
@@ -15,11 +15,12 @@ from hotfire.cluster.loop import finish
 from hotfire.cluster.pod_state import PodState
 from hotfire.common import interruption
 from hotfire.common.vocabulary import OWNER_LABEL
+from hotfire.matrix.pod.manifest import Json
 
 T = TypeVar("T")
 
 # runners/kubernetes/priority.yaml makes it: it is below every ordinary pod, and evicts none.
-PRIORITY_CLASS = "hotfire"
+_PRIORITY_CLASS = "hotfire"
 # How long the API server or a node may be silent.
 PATIENCE_S = 30
 _GOING_S = 10
@@ -38,8 +39,20 @@ async def patiently(call: Callable[[], Coroutine[Any, Any, T]]) -> T:
         await asyncio.sleep(0.5)
 
 
+async def create_at_lowest_priority(create: Callable[[Json], Awaitable[None]], manifest: Json) -> bool:
+    """False if the cluster lacks that class, so that the pod has the default priority."""
+    try:
+        await create(manifest | {"spec": manifest["spec"] | {"priorityClassName": _PRIORITY_CLASS}})
+    except ClusterError as error:
+        if "no PriorityClass" not in error.said:
+            raise
+        await create(manifest)
+        return False
+    return True
+
+
 class Pod:
-    def __init__(self, cluster: Cluster, manifest: dict[str, Any]) -> None:
+    def __init__(self, cluster: Cluster, manifest: Json) -> None:
         self.cluster = cluster
         self.name = f"hotfire-{uuid.uuid4().hex[:12]}"
         self.manifest = manifest
@@ -54,15 +67,9 @@ class Pod:
             "labels": metadata["labels"] | {OWNER_LABEL: self.owner},
             "ownerReferences": await self._owners(),
         }
-        own = self.manifest | {"metadata": metadata}
-        try:
-            await self._create(own | {"spec": own["spec"] | {"priorityClassName": PRIORITY_CLASS}})
-        except ClusterError as error:
-            if "no PriorityClass" not in error.said:
-                raise
-            await self._create(own)
+        await create_at_lowest_priority(self._create, self.manifest | {"metadata": metadata})
 
-    async def _create(self, manifest: dict[str, Any]) -> None:
+    async def _create(self, manifest: Json) -> None:
         try:
             await patiently(lambda: self.cluster.create(manifest))
         except ClusterError as error:

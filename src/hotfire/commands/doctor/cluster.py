@@ -1,8 +1,10 @@
 """Probes of a Kubernetes cluster. Each returns what it found, or raises `RunnerError` with the fix."""
 
+from functools import partial
+
 from hotfire.backends.kubernetes.backend import cluster_of
 from hotfire.backends.kubernetes.handover import require_small
-from hotfire.backends.kubernetes.pod import PRIORITY_CLASS
+from hotfire.backends.kubernetes.pod import create_at_lowest_priority
 from hotfire.backends.kubernetes.rights import require_rights
 from hotfire.cluster.client import Cluster, ClusterError
 from hotfire.cluster.loop import finish
@@ -30,17 +32,11 @@ def pod(cell: Cell) -> str:
     """The API server validates and admits it, and creates nothing."""
     if cell.located_model.kind is not ModelKind.BUILTIN:
         require_small(files_for(cell))
-    cluster, manifest = cluster_of(cell), planned_pod(cell)
-    lowest = manifest | {"spec": manifest["spec"] | {"priorityClassName": PRIORITY_CLASS}}
     try:
-        try:
-            finish(cluster.create(lowest, dry_run=True))
-        except ClusterError as error:
-            if "no PriorityClass" not in error.said:
-                raise
-            finish(cluster.create(manifest, dry_run=True))
-            return "the cluster would take it, at its default priority; runners/kubernetes/priority.yaml lowers that"
+        is_lowest = finish(create_at_lowest_priority(partial(cluster_of(cell).create, dry_run=True), planned_pod(cell)))
     except ClusterError as error:
         said = redactor_for([cell]).text(excerpt(error.said, 400))
         raise RunnerError(f"the cluster refuses it ({said}); hotfire plan --json shows it") from None
+    if not is_lowest:
+        return "the cluster would take it, at its default priority; runners/kubernetes/priority.yaml lowers that"
     return "the cluster would take it, at a priority that evicts nothing"

@@ -94,13 +94,14 @@ class _Project:
     def containers(self, folder: Path) -> Iterator[Container]:
         chosen = self._loader.outside.get("COMPOSE_PROFILES", Outside("")).value.split(",")
         for name, service in (self._whole.get("services") or {}).items():
-            container = Container(name, self._loader.place_of("services", name), files=list(self._loader.files))
+            not_its_own = self._env_files_of_others(name)
+            files = [path for path in self._loader.files if path not in not_its_own]
+            container = Container(name, self._loader.place_of("services", name), files=files)
             container.labels = {
                 "com.docker.compose.project.working_dir": str(folder),
                 "com.docker.compose.service": name,
             }
             container.is_off = bool(service.get("profiles")) and set(service["profiles"]).isdisjoint(chosen)
-            container.files = [path for path in container.files if path not in self._env_files_of_others(name)]
             read_service(container, service, self._whole, self._tree)
             self._note_origins(container)
             yield container

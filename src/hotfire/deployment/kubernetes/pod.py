@@ -16,7 +16,7 @@ from hotfire.deployment.docker_options import note_accelerator, note_mig_profile
 from hotfire.deployment.gaps import unset
 from hotfire.deployment.held_files import as_a_folder
 from hotfire.deployment.kubernetes.fields import Objects, at, quantity, text_at
-from hotfire.deployment.kubernetes.template import PodTemplate, Reference
+from hotfire.deployment.kubernetes.template import VARIABLE, PodTemplate, Reference, kind_of_source
 from hotfire.deployment.shell.variables import MOST_FILLED_CHARACTERS, TOO_LARGE
 
 WHOLE_OR_SLICED = re.compile(
@@ -89,7 +89,7 @@ class PodReader:
                 raise ValueError(TOO_LARGE)
             return filled
 
-        return re.sub(r"\$\$|\$\(([\w.-]+)\)", value, text)
+        return VARIABLE.sub(value, text)
 
     def _data(self, kind: str, name: str) -> dict[str, str] | None:
         """What a ConfigMap or a Secret holds, if it is in the file."""
@@ -108,14 +108,14 @@ class PodReader:
     def _take_env(self) -> None:
         container = self._container
         for source in at(self._node, "envFrom").items:
-            kind, key = ("Secret", "secretRef") if "secretRef" in source.entries else ("ConfigMap", "configMapRef")
+            kind, key = kind_of_source(source.entries)
             data = self._data(kind, name := text_at(source, f"{key}.name"))
             if data is None:
                 is_optional = text_at(source, f"{key}.optional") == "true"
                 (container.left_out.append if is_optional else container.lacks_env_file)(f"the {kind} {name}")
-            values = {text_at(source, "prefix") + name: value for name, value in (data or {}).items()}
+            values = {text_at(source, "prefix") + variable: value for variable, value in (data or {}).items()}
             container.env |= values
-            self._sources |= dict.fromkeys(values, f"{kind}/{text_at(source, f'{key}.name')}")
+            self._sources |= dict.fromkeys(values, f"{kind}/{name}")
             if kind == "Secret":
                 container.take_from_outside(values, self._file, is_secret=True)
         for variable in at(self._node, "env").items:

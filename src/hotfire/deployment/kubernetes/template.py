@@ -1,5 +1,7 @@
 """Production's pod, for a test that runs in the cluster too. The cluster then supplies what the files only name."""
 
+import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +9,13 @@ from msgspec import Struct
 
 # What a chart is rendered as, where the matrix names no release.
 NO_RELEASE = "release-name"
+# What Kubernetes fills in: $(NAME), with the name as its group, or the $$ that stands for one $.
+VARIABLE = re.compile(r"\$\$|\$\(([\w.-]+)\)")
+
+
+def kind_of_source(keys: Container[str]) -> tuple[str, str]:
+    """What an entry of `envFrom` with these keys takes, and the key that names it."""
+    return ("Secret", "secretRef") if "secretRef" in keys else ("ConfigMap", "configMapRef")
 
 
 class Reference(Struct, frozen=True):

@@ -49,13 +49,18 @@ def namespace_of(cell: Cell) -> str | None:
     return cell.settings.kubernetes.namespace or (cell.pod_template and cell.pod_template.namespace) or None
 
 
+def port_of(cell: Cell, command: CommandTemplate) -> int:
+    """A pod has its own address, so no port has to be found free."""
+    return command.chosen_port or cell.profile.port
+
+
 def planned_pod(cell: Cell) -> Json:
-    command = CommandTemplate(cell)
-    return pod_manifest(cell, command.planned, command.chosen_port or cell.profile.port)
+    return pod_manifest(cell, CommandTemplate(cell))
 
 
-def pod_manifest(cell: Cell, command: Command, port: int, image: str | None = None) -> Json:
+def pod_manifest(cell: Cell, command_template: CommandTemplate, image: str | None = None) -> Json:
     """`image` takes the place of the cell's. The manifest has no name yet, and no owner."""
+    command, port = command_template.planned, port_of(cell, command_template)
     template, settings = cell.pod_template or _WRITTEN_BY_HOTFIRE, cell.settings
     engine = _engine(cell, template, command, port, image or str(settings.image))
     spec = {

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hotfire.deployment.engine import VISIBLE_GPUS
-from hotfire.deployment.kubernetes.template import PodTemplate
+from hotfire.deployment.kubernetes.template import VARIABLE, PodTemplate, kind_of_source
 from hotfire.deployment.shared_services import joins_production
 from hotfire.matrix.cell import Cell
 
 
 def source_of(entry: Mapping[str, Any]) -> str:
     """Of an entry of `envFrom`, as in Secret/NAME."""
-    kind, key = ("Secret", "secretRef") if "secretRef" in entry else ("ConfigMap", "configMapRef")
+    kind, key = kind_of_source(entry)
     return f"{kind}/{entry.get(key, {}).get('name')}"
 
 
@@ -47,7 +47,7 @@ def _with_its_label(variable: dict[str, Any], template: PodTemplate) -> dict[str
 def escaped(text: str, env: Sequence[Mapping[str, Any]], template: PodTemplate) -> str:
     """The text, so that Kubernetes fills in nothing but what production has by reference."""
     spelled = {each["name"] for each in env} - template.references.keys()
-    return re.sub(r"\$\$|\$\(([\w.-]+)\)", lambda found: _kept(found, spelled), text)
+    return VARIABLE.sub(lambda found: _kept(found, spelled), text)
 
 
 def _kept(found: re.Match[str], spelled: set[str]) -> str:
