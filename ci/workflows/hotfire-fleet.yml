@@ -36,6 +36,7 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.jobs) }}
     runs-on: ${{ matrix.runs-on }}
+    container: ${{ matrix.container }} # zizmor: ignore[unpinned-images] only a runner in Kubernetes has one
     timeout-minutes: 480
     permissions:
       contents: read

@@ -60,6 +60,15 @@ def test_init_can_leave_the_workflows_for_later(project):
     assert (project.folder / ".github/workflows/hotfire-gate.yml").exists()
 
 
+def test_only_a_job_in_a_cluster_has_a_container(tmp_path):
+    runners = {name: load_runner(name) for name in ("cpu", "kubernetes")}
+    containers = []
+    for keys in ("", "kubernetes: true"):
+        cells = cells_of(tmp_path, f"engine: vllm\nimage: a:1\nmodels: [a/b]\ngpus: 0\n{keys}")
+        containers += [job.get("container") for job in job_matrix(cells, runners, 1)["include"]]
+    assert containers == [None, "python:3.13"]
+
+
 def test_init_overwrites_nothing(project):
     project.hotfire("init", "--engine", "sglang")
     assert project.hotfire("plan", "hotfire.yaml").code == 0

@@ -10,6 +10,7 @@ import yaml
 from hotfire.common.errors import UserError
 from hotfire.common.files import beside, bundled
 from hotfire.common.text import suggest
+from hotfire.common.vocabulary import JOB_IMAGE
 from hotfire.deployment.engine import split_image
 from hotfire.deployment.read import DeploymentKey
 from hotfire.deployment.server import OfTheMatrix, Server, read_server
@@ -27,9 +28,9 @@ _DEPLOYED = (
 )
 _GATE = ".github/workflows/hotfire-gate.yml"
 _ON_A_GPU_HOST = "    runs-on: [self-hosted, gpu]\n"
-# The scale set of runners/kubernetes/values.yaml. ARC runs a job's steps in a container.
-_IN_A_CLUSTER = """    runs-on: hotfire
-    container: python:3.13 # zizmor: ignore[unpinned-images] pin it to a digest that your cluster can pull
+# The scale set of runners/kubernetes/values.yaml.
+_IN_A_CLUSTER = f"""    runs-on: hotfire
+    container: {JOB_IMAGE} # zizmor: ignore[unpinned-images] pin it to a digest that your cluster can pull
 """
 # A starter has these keys already.
 _EXAMPLES = {

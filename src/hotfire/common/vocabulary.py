@@ -7,6 +7,8 @@ from typing import Literal
 GpuVendor = Literal["nvidia", "amd"]
 # On each container, volume and pod that hotfire makes.
 OWNER_LABEL = "hotfire.owner"
+# Actions Runner Controller runs a job's steps only in a container.
+JOB_IMAGE = "python:3.13"
 
 
 class Verdict(StrEnum):

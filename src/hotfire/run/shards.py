@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from hotfire.common.errors import UserError
 from hotfire.common.text import counted
 from hotfire.common.units import format_size
+from hotfire.common.vocabulary import JOB_IMAGE
 from hotfire.host.runner_profile import Runner, is_large_enough
 from hotfire.matrix.cell import Cell, rows_of
 
@@ -71,9 +72,9 @@ def job_matrix(cells: Sequence[Cell], runners: dict[str, Runner], most_jobs: int
     shards = [
         (runner, own[start : start + size]) for runner, own in numbers.items() for start in range(0, len(own), size)
     ]
-    return {
-        "include": [
-            {"name": f"shard-{number}", "runs-on": runner.labels, "runner": names[runner], "shard": _spans(rows)}
-            for number, (runner, rows) in enumerate(shards, 1)
-        ]
-    }
+    jobs: list[dict[str, object]] = []
+    for number, (runner, rows) in enumerate(shards, 1):
+        job = {"name": f"shard-{number}", "runs-on": runner.labels, "runner": names[runner], "shard": _spans(rows)}
+        container = {"container": JOB_IMAGE} if runner.kubernetes else {}
+        jobs.append({**job, **container})
+    return {"include": jobs}
