@@ -129,6 +129,15 @@ def llama_images(daemon, image_name, llama_prefix):
     return names[0].replace(":6441", ":{version}")
 
 
+@pytest.fixture(scope="session")
+def ollama_images(daemon, image_name):
+    """The name of the images of 0.12.10 and 0.24.0, with {version} for the tag."""
+    for release in ("0.12.10", "0.24.0"):
+        prefix = Path(conda_environment([f"ollama =={release} cpu*"], print).prefix)
+        name = images.ollama_image(daemon, image_name(release, "ollama-"), prefix)
+    return name.replace(":0.24.0", ":{version}")
+
+
 @pytest.fixture
 def new_containers(daemon, project):
     """The containers of this test's runs. An owner's id names the lock folder, and each test has its own."""

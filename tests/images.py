@@ -52,6 +52,14 @@ def llama_image(client, name, prefix):
     return import_image(client, name, files, changes)
 
 
+def ollama_image(client, name, prefix):
+    """It starts as the official one does."""
+    server, kernels = prefix / "bin/ollama", list((prefix / "lib/ollama").iterdir())
+    files = _in_place({server, *TOOLS, *kernels, *libraries_of(server, *TOOLS, *kernels)})
+    changes = [f"ENTRYPOINT {json.dumps([str(server)])}", 'CMD ["serve"]']
+    return import_image(client, name, files, [*changes, f"ENV PATH={server.parent}:/bin OLLAMA_HOST=0.0.0.0:11434"])
+
+
 def python_image(client, name, tools=()):
     """Python, pip and the engine double, which is its entrypoint."""
     import pip

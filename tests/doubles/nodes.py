@@ -92,11 +92,12 @@ class Nodes:
         await self._session.close()
 
     async def _watch(self):
-        async with self._session.get(f"{self._path}/pods?watch=true&labelSelector=hotfire.owner") as events:
+        async with self._session.get(f"{self._path}/pods?watch=true") as events:
             async for line in events.content:
                 event = json.loads(line)
                 pod, name = event["object"], event["object"]["metadata"]["name"]
-                if event["type"] == "ADDED" and not pod["spec"].get("nodeName"):
+                is_hotfires = name.startswith("hotfire-")
+                if event["type"] == "ADDED" and is_hotfires and not pod["spec"].get("nodeName"):
                     self.created.append(pod)
                     self._tasks[name] = asyncio.create_task(self._live(pod, name))
                 is_going = event["type"] == "DELETED" or "deletionTimestamp" in pod["metadata"]

@@ -1,14 +1,18 @@
-"""Real llama.cpp as pods, under a real API server."""
+"""Real llama.cpp and Ollama as pods, under a real API server."""
 
 import json
+import os
+import sys
 
 import pytest
 import yaml
 
 from hotfire.backends.process import free_port
+from hotfire.deployment.tools import KUBECTL, command_of
 from hotfire.sources.builtin_models import write_model
 from tests.doubles.nodes import REGISTRY
-from tests.project import ROOT, failed
+from tests.project import ENGINE, ROOT, failed, wait_until
+from tests.reports.test_repro import reproduce
 
 pytestmark = pytest.mark.engine
 
@@ -86,13 +90,49 @@ def test_from_a_manifest_to_a_decision_through_a_forwarded_port(project, deploye
 
     assert project.hotfire("repro", "hotfire-results", out="hotfire-repro").code == 0
     script = (project.folder / "hotfire-repro/start-engine.sh").read_text()
-    assert ("claimName: models" in script, "kube port-forward" in script) == (True, True)
+    assert ("claimName: models" in script, "- $(KEY)" in script, "sesame" in script) == (True, True, False)
 
 
 @pytest.mark.long
 def test_explain_finds_the_workaround_in_pods(project, deployed):
     explained = project.hotfire("explain", "hotfire.yaml", *QUICKLY)
     assert "With `-kvu` every response is complete" in explained.stdout, explained
+
+
+@pytest.mark.long
+def test_bisect_and_limit_in_pods(project, deployed):
+    found = project.hotfire("bisect", "hotfire.yaml", "--good", "6441", "--bad", "6999", "--certain", *QUICKLY)
+    answer = json.loads((project.folder / "hotfire-bisect/bisect.json").read_text())
+    assert (found.code, answer["first_bad"]) == (0, "6999"), found
+    edges = project.hotfire("limit", "hotfire.yaml", "--vary", "concurrency", "--from", 1, "--to", 4, *QUICKLY[2:])
+    assert "6441 holds 4 or more; 6999 holds" in edges.stdout, edges
+    assert deployed.plane.pods(deployed.namespace) == []
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("models", [[], ["--set", "models=builtin:tiny"]], ids=["on a claim", "copied in"])
+def test_a_reproduction_needs_only_kubectl(project, deployed, models):
+    project.hotfire("run", "hotfire.yaml", *QUICKLY, "--set", "limits.speed_starts=0", *models)
+    folder = project.hotfire("repro", "hotfire-results", out="hotfire-repro").out
+    kubectl = project.folder / "bin/kubectl"
+    kubectl.parent.mkdir()
+    double = ENGINE.with_name("kubectl.py")
+    kubectl.write_text(f'#!/bin/sh\nexec {sys.executable} {double} {command_of(KUBECTL)[0]} "$@"')
+    kubectl.chmod(0o755)
+    path = f"{kubectl.parent}:{os.environ['PATH']}"
+    env = {"KUBECONFIG": project.env["KUBECONFIG"], "PATH": path, "API_KEY": "open-sesame"}
+    new, old = (reproduce(folder, script, **env) for script in ("start-engine.sh", "start-baseline.sh"))
+    assert (new.returncode, "Context size has been exceeded" in new.stdout, old.returncode) == (1, True, 0), (new, old)
+    wait_until(lambda: not deployed.plane.pods(deployed.namespace))
+
+
+@pytest.mark.long
+def test_two_versions_of_ollama_pass_in_pods(project, new_cluster, ollama_images):
+    new_cluster(inside=False)
+    keys = {"engine": "ollama", "command": None, "kubernetes": True, "gpus": 0, "models": "builtin:tiny"}
+    workload = {"prompt_tokens": 200, "max_tokens": 24}
+    run = project.run(image=REGISTRY + ollama_images, versions=["0.12.10", "0.24.0"], workload=workload, **keys)
+    assert (run.code, [cell["environment"]["engine_version"] for cell in run.cells]) == (0, ["0.12.10", "0.24.0"]), run
 
 
 @pytest.mark.long

@@ -70,6 +70,8 @@ def lines_of(response: http.client.HTTPResponse, request: Any) -> Iterable[bytes
 
 def judge(response: http.client.HTTPResponse, request: Any, load: Any, answer: list[str]) -> str:
     """Says complete, or what is wrong. The text is added to `answer`."""
+    if response.status == 401:
+        return "HTTP 401: export the server's key as API_KEY"
     if response.status != 200:
         return f"HTTP {response.status}: {response.read(300)!r}"
     if load["pooled"]:

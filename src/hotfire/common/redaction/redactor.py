@@ -21,6 +21,8 @@ _MASK = MASK.encode()
 # A shorter value, such as "1" or "none", would mask unrelated text. It is masked where its name stands before it.
 _SHORTEST_SECRET = 6
 _OUR_WORDS = {"hotfire", "default", "ollama", "openai", *CHECKS, *Cause, *Phase, *Step, *Verdict}
+# It stands where Kubernetes puts a secret, and a reproduction's pod needs it.
+_REFERENCE = re.compile(r"\$\([A-Z][A-Z0-9_]*\)")
 # A secret like this may stand in a name or an answer by chance.
 _WORD = re.compile(rb"[A-Za-z_]{1,20}")
 # The fields that are looked up, parsed or compared, and that no engine writes a secret into. Masking a word there
@@ -62,6 +64,10 @@ _CUTS = (b"...", b"'", b'"')
 _learning = threading.Lock()
 
 
+def _may_be_secret(value: str) -> bool:
+    return bool(value) and not _REFERENCE.fullmatch(value)
+
+
 def _pieces(secret: str) -> Iterator[str]:
     """A secret's lines, so that a log keeps its own, and the password of a URL, which is also printed alone."""
     yield from (line.strip() for line in secret.splitlines())
@@ -94,14 +100,14 @@ class Redactor:
         """Masks these too from now on. A cluster's secrets are known only once a pod has them."""
         spellings = {
             spelling.encode(errors="replace")
-            for piece in {piece for secret in secrets for piece in _pieces(secret)}
+            for piece in {piece for secret in secrets if _may_be_secret(secret) for piece in _pieces(secret)}
             if len(piece) >= _SHORTEST_SECRET and piece not in self._shown and piece not in _OUR_WORDS
             for spelling in _spellings(piece)
         }
         with _learning:
             self._literals = sorted(spellings.union(self._literals), key=len, reverse=True)
             self._unmistakable = [literal for literal in self._literals if not _WORD.fullmatch(literal)]
-            self._named = self._named | {(name, value) for name, value in named if value}
+            self._named = self._named | {(name, value) for name, value in named if _may_be_secret(value)}
             self._assignments = [
                 (name.encode(errors="replace"), _assignment(name, value)) for name, value in sorted(self._named)
             ]
