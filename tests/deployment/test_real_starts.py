@@ -62,6 +62,38 @@ exec llama-server -m /models/tiny.gguf {FLAGS} --host 0.0.0.0 --port "$LISTEN" -
 
 
 @pytest.mark.long
+def test_explain_adds_its_flags_to_an_inline_script(project, llama_images):
+    script = f"echo starting && llama-server -m /models/tiny.gguf {FLAGS} --host 0.0.0.0; echo ended"
+    text = compose(image=llama_images.format(version=6441), entrypoint=["sh", "-c", script])
+    decide(project, "compose.yaml", text, "--versions", "6441,6999")
+    explained = project.hotfire("explain", "hotfire.yaml", *ONLY_THE_LOAD[1:])
+    assert "With `-kvu` every response is complete" in explained.stdout, explained
+
+
+@pytest.mark.long
+def test_ollama_starts_through_a_script_that_makes_its_model(project, ollama_images):
+    script = """#!/bin/sh
+ollama serve &
+until ollama list; do sleep 1; done
+sleep 3
+ollama create mine -f /models/Modelfile
+wait
+"""
+    (project.folder / "start.sh").write_text(script)
+    (project.folder / "models/Modelfile").write_text("FROM /models/tiny.gguf\n")
+    text = compose(
+        image=ollama_images.format(version="0.12.10"),
+        entrypoint=["sh", "/start.sh"],
+        volumes=["./models:/models:ro", "./start.sh:/start.sh:ro"],
+    )
+    (project.folder / "compose.yaml").write_text(text)
+    assert project.hotfire("init", "--from", "compose.yaml", "--no-workflows", "--versions", "0.12.10,0.24.0").code == 0
+    # Ollama gives up on a response that repeats a token thirty times, which random weights could do.
+    run = project.hotfire("run", "hotfire.yaml", *ONLY_THE_LOAD, "--set", "workload.max_tokens=24")
+    assert (run.code, [cell["environment"]["engine_version"] for cell in run.cells]) == (0, ["0.12.10", "0.24.0"]), run
+
+
+@pytest.mark.long
 def test_a_dockerfile_is_built_on_each_version(project, llama_images, daemon):
     project.env["HOTFIRE_CACHE"] = str(project.folder / "cache")
     dockerfile = f"""ARG TAG=6441
