@@ -85,7 +85,7 @@ def test_a_signal_to_pytest_stops_its_workers_and_their_engines(project):
     wait_until(lambda: len(project.noted("start")) == 2)
     family = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGTERM)
-    run = project.finish(process, timeout_s=15)
+    run = project.finish(process)
     assert (run.code, [cell["verdict"] for cell in run.cells]) == (130, ["unknown"] * 2), run
     wait_until(lambda: not alive(family), timeout_s=5)
 
