@@ -239,6 +239,7 @@ def test_a_search_takes_the_ref_as_its_good_end(project):
 
 
 @pytest.mark.engine
+@pytest.mark.long
 def test_from_a_compose_file_to_the_cut_streams_of_6999(project, llama_images):
     write_model("builtin:tiny", project.folder / "models/tiny.gguf")
     compose = f"""
