@@ -90,7 +90,8 @@ def test_from_a_manifest_to_a_decision_through_a_forwarded_port(project, deploye
 
     assert project.hotfire("repro", "hotfire-results", out="hotfire-repro").code == 0
     script = (project.folder / "hotfire-repro/start-engine.sh").read_text()
-    assert ("claimName: models" in script, "- $(KEY)" in script, "sesame" in script) == (True, True, False)
+    assert ("claimName: models" in script, "kube port-forward" in script) == (True, True)
+    assert ("- $(KEY)" in script, "sesame" in script) == (True, False)
 
 
 @pytest.mark.long

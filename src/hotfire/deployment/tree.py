@@ -130,7 +130,10 @@ class TreeAt(Tree):
     def new_files_in(self, folder: Path) -> list[Path]:
         """Those that git neither tracks nor ignores."""
         name = self._inside(folder)
-        listed = self._git("ls-files", "--others", "--exclude-standard", "-z", "--", name) if name else b""
+        return self._untracked("--exclude-standard", "--", name) if name else []
+
+    def _untracked(self, *words: str) -> list[Path]:
+        listed = self._git("ls-files", "--others", "-z", *words)
         return [self._root / os.fsdecode(each) for each in listed.split(b"\0") if each]
 
     def is_in_repository(self, path: Path) -> bool:
@@ -169,8 +172,7 @@ class TreeAt(Tree):
         if all(self.current(each) == each for each in inputs):
             return folder
         old = self.current(folder)
-        listed = self._git("ls-files", "--others", "-z", "--", *filter(None, map(self._inside, inputs)))
-        named = (self._root / os.fsdecode(each) for each in listed.split(b"\0") if each)
+        named = self._untracked("--", *filter(None, map(self._inside, inputs)))
         others = [each for each in named if each.is_file() and each.is_relative_to(folder.resolve())]
         if not others:
             return old
@@ -194,8 +196,7 @@ class TreeAt(Tree):
             return [mount]
         mounts = [mount._replace(source=str(old))]
         # What git does not track is laid over the old folder, each on a place that has to be there.
-        listed = self._git("ls-files", "--others", "--directory", "-z", "--", str(self._inside(source)))
-        for other in (self._root / os.fsdecode(each) for each in listed.split(b"\0") if each):
+        for other in self._untracked("--directory", "--", str(self._inside(source))):
             inner = other.relative_to(source.resolve())
             if old.is_dir() and inner.parts:
                 (old / inner if other.is_dir() else (old / inner).parent).mkdir(parents=True, exist_ok=True)

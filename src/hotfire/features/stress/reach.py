@@ -89,7 +89,8 @@ def gaps_in(stressing: Stressing) -> Iterator[str]:
 
     waves, streams = held.of(StressStep.SEQUENCES), _streams_together(held)
     was_too_brief = streams < held.streams
-    has_queued = streams > (limits.sequences or streams) or (has_levelled_off(waves) and not was_too_brief)
+    is_over_its_limit = bool(limits.sequences and streams > limits.sequences)
+    has_queued = is_over_its_limit or (has_levelled_off(waves) and not was_too_brief)
     if StressStep.SEQUENCES in ended and not has_queued:
         of = f" (it runs {limits.sequences:,})" if limits.sequences else ""
         reason = "since the first ended before the last began" if was_too_brief else why(StressStep.SEQUENCES)

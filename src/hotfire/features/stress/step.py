@@ -174,6 +174,7 @@ class _Walk:
         self._cell = record.cell
         self._theirs = theirs or Stressing()
         self._sender = open_sender(state, record, stressing)
+        self._streams = state.client.workload.stream and not state.client.workload.pooled
         self._has_sure_answers = self._sender.learn_plain_answers()
         # The other version's results of the waves that killed it. Those come last, and so cost no further start.
         self._put_off: list[WaveResult] = []
@@ -221,7 +222,7 @@ class _Walk:
             limits=limits,
             optional=[] if workload.pooled else _optional_ingredients(self._cell, limits),
             generates=not workload.pooled,
-            streams=workload.stream and not workload.pooled,
+            streams=self._streams,
             has_sure_answers=self._has_sure_answers,
         )
 
@@ -240,9 +241,9 @@ class _Walk:
 
     def _send_together(self, wave: Wave) -> WaveResult:
         """Sends it again with longer answers, until its streams overlap."""
-        workload, limits = self._state.client.workload, self.stressing.own_limits
+        limits = self.stressing.own_limits
         result = self._sender.send(wave)
-        while workload.stream and not workload.pooled and is_too_brief(result, limits):
+        while self._streams and is_too_brief(result, limits):
             longer = with_longer_answers(result.wave, limits)
             if longer is None:
                 return replace(result, is_too_brief=True)
